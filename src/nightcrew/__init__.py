@@ -1,0 +1,1 @@
+"""Nightcrew turns GitHub issues into pull requests that come with proof."""

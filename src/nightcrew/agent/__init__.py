@@ -1,0 +1,1 @@
+"""The model's loop, its tools and its budget."""

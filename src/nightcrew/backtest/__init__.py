@@ -1,0 +1,1 @@
+"""Past fixes of a repository, replayed and scored."""

@@ -1,0 +1,1 @@
+"""A local GitHub, a scripted model and a sample repository, for the demo and the tests."""

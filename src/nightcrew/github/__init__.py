@@ -1,0 +1,1 @@
+"""GitHub's API, its CI results and its Markdown."""

@@ -1,0 +1,1 @@
+"""Turns events and commands into authorised requests."""

@@ -1,0 +1,1 @@
+"""The stages of a job, and the reporter that tells people about it."""

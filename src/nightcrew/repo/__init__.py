@@ -1,0 +1,1 @@
+"""Git mirrors, and what a repository says about itself."""

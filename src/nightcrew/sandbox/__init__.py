@@ -1,0 +1,1 @@
+"""Single-use containers whose only link to the world is one pipe."""

@@ -1,0 +1,1 @@
+"""The records in SQL, and the queue in Redis."""

@@ -1,0 +1,1 @@
+"""Checks, comparison with the base, proof and change policy."""

@@ -1,0 +1,1 @@
+"""The webhook receiver, set-up, the HTTP API and the dashboard."""
