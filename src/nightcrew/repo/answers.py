@@ -1,0 +1,26 @@
+"""Remembers answers that can never change, such as the files of a tree."""
+
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable, Hashable, Sized
+from typing import Generic, TypeVar
+
+T = TypeVar("T", bound=Sized)
+
+
+class Answers(Generic[T]):
+    """Keeps the most recently used, up to a total length."""
+
+    def __init__(self, capacity: int) -> None:
+        self._room = capacity
+        self._kept: OrderedDict[Hashable, T] = OrderedDict()
+
+    async def get(self, key: Hashable, find: Callable[[], Awaitable[T]]) -> T:
+        if key not in self._kept:
+            answer = await find()
+            if key not in self._kept:  # another task may have asked meanwhile
+                self._room -= len(answer) + 1
+                while self._room < 0 and self._kept:
+                    self._room += len(self._kept.popitem(last=False)[1]) + 1
+                self._kept[key] = answer
+        self._kept.move_to_end(key)
+        return self._kept[key]

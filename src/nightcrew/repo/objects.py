@@ -1,0 +1,108 @@
+"""Git's answers as values. A path that is not UTF-8 keeps its bytes as surrogate escapes."""
+
+import re
+import sys
+from collections.abc import Iterator
+from typing import IO, Literal, NamedTuple
+
+from nightcrew.domain.errors import Halt
+from nightcrew.domain.states import Reason
+
+EMPTY_TREE = "4b825dc642cb6eb9a060e54bf8d69288fbee4904"
+SYMLINK = "120000"
+SUBMODULE = "160000"
+
+Status = Literal["added", "modified", "deleted", "renamed"]
+_STATUSES: dict[str, Status] = {"A": "added", "D": "deleted", "R": "renamed"}
+
+
+class Entry(NamedTuple):
+    mode: str  # "100644", "100755", SYMLINK or SUBMODULE
+    oid: str
+
+
+class Change(NamedTuple):
+    """One changed file. For a deleted one, `mode` and `oid` are zeros and `size` is 0."""
+
+    path: str
+    status: Status
+    old_path: str | None  # set for a rename
+    mode: str
+    oid: str
+    size: int = 0
+    added: int = 0
+    removed: int = 0
+    binary: bool = False
+
+
+class Merge(NamedTuple):
+    tree: str
+    conflicts: tuple[str, ...]
+
+
+class Identity(NamedTuple):
+    name: str
+    email: str
+
+
+def checked(oid: str) -> str:
+    """Ids come from sandboxes and webhooks, and anything else could be read as an option."""
+    if not re.fullmatch(r"[0-9a-f]{40}", oid):
+        raise Halt(Reason.REPOSITORY_ERROR, f"{oid[:80]!r} is not the SHA-1 id of a git object.")
+    return oid
+
+
+def lines(*items: str) -> bytes:
+    return "".join(f"{item}\n" for item in items).encode()
+
+
+def records(output: bytes) -> list[str]:
+    return output.decode(errors="surrogateescape").split("\0")[:-1]
+
+
+def parse_tree(output: bytes) -> dict[str, Entry]:
+    entries = {}
+    for record in records(output):
+        about, _, path = record.partition("\t")
+        entries[path] = Entry(sys.intern(about[:6]), about[-40:])
+    return entries
+
+
+def parse_changes(output: bytes) -> list[Change]:
+    """Read `diff-tree -z --raw`, and the `--numstat` rows that follow in the same order."""
+    changes: list[Change] = []
+    fields, counted = iter(records(output)), 0
+    for field in fields:
+        if field.startswith(":"):
+            changes.append(_change(field, fields))
+            continue
+        added, removed, path = field.split("\t", 2)
+        if not path:
+            next(fields), next(fields)  # the two names of a rename
+        change = changes[counted]
+        if added == "-":
+            changes[counted] = change._replace(binary=True)
+        else:
+            changes[counted] = change._replace(added=int(added), removed=int(removed))
+        counted += 1
+    return changes
+
+
+def _change(header: str, fields: Iterator[str]) -> Change:
+    _, mode, _, oid, letter = header.split()
+    status = _STATUSES.get(letter[0], "modified")
+    old_path = next(fields) if status == "renamed" else None
+    return Change(next(fields), status, old_path, mode, oid)
+
+
+def read_batch(stream: IO[bytes], limit: int | None) -> Iterator[bytes]:
+    """The contents in the output of `cat-file --batch`, each cut to `limit` bytes."""
+    while header := stream.readline().split():
+        if header[-1] == b"missing":
+            raise Halt(Reason.REPOSITORY_ERROR, f"The object {header[0].decode()} is missing.")
+        size = int(header[2])
+        content = stream.read(size if limit is None else min(size, limit))
+        left = size + 1 - len(content)
+        while left and (skipped := stream.read(min(left, 1 << 20))):
+            left -= len(skipped)
+        yield content

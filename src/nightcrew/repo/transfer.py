@@ -1,0 +1,91 @@
+"""Moves commits between a mirror and a remote."""
+
+import os
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from nightcrew.repo.git import Git
+from nightcrew.repo.locks import locked, try_lock
+from nightcrew.repo.objects import checked, lines
+from nightcrew.repo.remote import Remote
+
+MOST_PACKS = 50
+MOST_MARKS = 200
+
+# A push into someone's own checkout adds objects and one branch, and runs nothing of theirs.
+_QUIET_RECEIVER = (
+    "git -c core.hooksPath=/dev/null -c core.fsmonitor= -c core.alternateRefsCommand=true"
+    " -c receive.autogc=false -c receive.updateServerInfo=false"
+    " -c receive.denyCurrentBranch=refuse receive-pack"
+)
+
+
+async def list_refs(git: Git, remote: Remote, patterns: Sequence[str]) -> dict[str, str]:
+    # Only this option makes the server leave out its refs/pull/*, of which there may be 100,000.
+    branches = patterns and all(pattern.startswith("refs/heads/") for pattern in patterns)
+    names = [name for pattern in patterns for name in (pattern, f"{pattern}^{{}}")]
+    result = await remote.connect(git).attempt(
+        "ls-remote", *(["--heads"] if branches else []), "--", remote.location, *names
+    )
+    if result.status:
+        raise remote.failure("ls-remote", result)
+    # Git also matches a pattern against the tail of a name, which a branch could imitate.
+    wanted = re.compile("|".join(re.escape(p).replace(r"\*", ".*") for p in patterns or ["*"]))
+    refs = {}
+    for line in result.output.decode(errors="surrogateescape").split("\n")[:-1]:
+        oid, _, name = line.partition("\t")
+        name = name.removesuffix("^{}")  # a tag's commit follows the tag, and replaces it
+        if wanted.fullmatch(name):
+            refs[name] = checked(oid)
+    return refs
+
+
+async def fetch(git: Git, remote: Remote, commits: Collection[str]) -> None:
+    marks = git.directory / "refs/fetched"
+    if all((marks / commit).exists() for commit in commits):
+        return
+    async with locked(git.directory / "writing") as lock:
+        if not (new := [commit for commit in commits if not (marks / commit).exists()]):
+            return
+        (git.directory / "shallow.lock").unlink(missing_ok=True)  # its holder is dead
+        depth = "--unshallow" if (git.directory / "shallow").exists() else "--update-shallow"
+        options = (
+            "--quiet",
+            "--no-tags",
+            "--no-write-fetch-head",
+            "--no-auto-gc",
+            "--stdin",
+            depth,
+        )
+        result = await remote.connect(replace(git, locks=(lock,))).attempt(
+            "fetch", *options, "--", remote.location, stdin=lines(*new)
+        )
+        if result.status:
+            raise remote.failure("fetch", result)
+        for commit in new:  # written here, since git's own ref locks outlive a killed process
+            (git.directory / "mark").write_bytes(lines(commit))
+            (git.directory / "mark").replace(marks / commit)
+        for old in sorted(marks.iterdir(), key=os.path.getmtime)[:-MOST_MARKS]:
+            old.unlink()
+    await compact(git)
+
+
+async def push(git: Git, remote: Remote, commit: str, ref: str) -> None:
+    options = [f"--receive-pack={_QUIET_RECEIVER}"] if remote.local else []
+    result = await remote.connect(git).attempt(
+        "push", "--porcelain", *options, "--", remote.location, f"{commit}:{ref}"
+    )
+    if result.status:
+        raise remote.push_failure(result)
+
+
+async def compact(git: Git) -> None:
+    """Join small packs, since each fetch and checkpoint adds one. This drops no object."""
+    if len(list(git.directory.glob("objects/pack/*.idx"))) <= MOST_PACKS:
+        return
+    if (lock := try_lock(git.directory / "writing")) is not None:
+        try:
+            await replace(git, locks=(lock,)).attempt("repack", "-d", "-n", "-q", "--geometric=2")
+        finally:
+            os.close(lock)
