@@ -161,7 +161,7 @@ class Mirror:
         return text
 
     async def overlay(self, onto: str, source: str, paths: Iterable[str]) -> str:
-        """The tree of `onto`, with these files as they are in `source`, or gone as they are there."""
+        """The tree of `onto`, with these files as in `source`: deleted if they are not there."""
         wanted = set(paths)
         changes = [change for change in await self._compare(onto, source) if change.path in wanted]
         if not changes:
