@@ -1,0 +1,44 @@
+"""The records, opened and ready."""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+
+from nightcrew.settings import load_settings
+from nightcrew.store import schema
+from nightcrew.store.cache import Cache
+from nightcrew.store.claims import Claims
+from nightcrew.store.database import Database
+from nightcrew.store.inbox import Inbox
+from nightcrew.store.jobs import Jobs
+from nightcrew.store.removals import Removals
+from nightcrew.store.reports import Reports
+from nightcrew.store.retention import Retention
+from nightcrew.store.stored_settings import StoredSettings
+from nightcrew.store.workers import Workers
+
+
+class Store:
+    def __init__(self, database: Database, variables: Mapping[str, str]) -> None:
+        self.database = database
+        self.settings = StoredSettings(database, variables)
+        self.jobs = Jobs(database)
+        self.inbox = Inbox(database)
+        self.claims = Claims(database)
+        self.reports = Reports(database)
+        self.cache = Cache(database)
+        self.removals = Removals(self.cache)
+        self.workers = Workers(database)
+        self.retention = Retention(database)
+
+
+@asynccontextmanager
+async def open_store(variables: Mapping[str, str]) -> AsyncIterator[Store]:
+    settings = load_settings(variables)
+    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    database = Database(settings.database_url or f"sqlite:///{settings.home / 'nightcrew.db'}")
+    try:
+        await database.run(schema.upgrade, write=True)
+        yield Store(database, variables)
+    finally:
+        await asyncio.to_thread(database.close)
