@@ -136,7 +136,9 @@ class Settings(BaseSettings):
     model_base_url: WebUrl | None = None
     model_api_key: SecretStr | None = None
     model_price: Annotated[Price | None, Commas] = None
+    model_prices: Annotated[dict[ModelName, Price], Json] = {}
     model_context_tokens: PositiveInt | None = None
+    model_thinking: Literal["low", "medium", "high"] | None = None
     models: Annotated[tuple[ModelName, ...], Commas] = ()
     fallback_model: ModelName | None = None
     provider_keys: dict[str, SecretStr] = Field(default_factory=dict)  # by variable name

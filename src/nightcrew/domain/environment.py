@@ -39,3 +39,4 @@ class Environment(Value):
     allowed_hosts: tuple[str, ...] = ()
     lfs: tuple[str, ...] = ()  # gitignore patterns of the LFS files whose content is needed
     resources: str = "default"
+    harness: str | None = None  # an outside agent to install in the image, such as "pi"
