@@ -1,0 +1,71 @@
+"""Keeps one installation inside GitHub's rate limits."""
+
+import asyncio
+import math
+import time
+from bisect import bisect_left
+from collections import deque
+
+from nightcrew.github.transport import RateLimited
+
+HOUR = 3600
+WRITES_PER_HOUR = 500
+# Dispensable writes stop at these shares, so that the rest is there for the ones that matter.
+SPARE_OF_HOUR = 0.6
+SPARE_OF_TWO_MINUTES = 0.025
+RESERVE_OF_READS = 0.2
+
+
+class Quota:
+    """Writes go one interval apart, and at most 500 an hour at an interval of one second.
+
+    The hourly allowance scales with the interval: N workers that share an installation each set
+    it to N seconds, and a server without rate limits can set it to 0.
+    """
+
+    def __init__(self, interval_seconds: float) -> None:
+        self.share_left = 1.0
+        self._interval = interval_seconds
+        self._allowance = WRITES_PER_HOUR / interval_seconds if interval_seconds else math.inf
+        self._writes: deque[float] = deque()
+        self._turn = asyncio.Lock()
+        self._reads_resume = self._writes_resume = 0.0
+
+    @property
+    def spare(self) -> bool:
+        """Whether a write that could be left out, such as a progress edit, is affordable now."""
+        return (
+            not self._turn.locked()
+            and time.monotonic() >= self._writes_resume
+            and self.share_left > RESERVE_OF_READS
+            and self._written_within(HOUR) < self._allowance * SPARE_OF_HOUR
+            and self._written_within(120) < self._allowance * SPARE_OF_TWO_MINUTES
+        )
+
+    async def admit(self, *, write: bool) -> None:
+        if not write:
+            _refuse_until(self._reads_resume)
+            return
+        async with self._turn:
+            while self._writes and self._writes[0] < time.monotonic() - HOUR:
+                self._writes.popleft()
+            if self._writes:
+                await asyncio.sleep(self._writes[-1] + self._interval - time.monotonic())
+            _refuse_until(self._writes_resume)
+            if len(self._writes) >= self._allowance:
+                _refuse_until(self._writes[0] + HOUR)
+            self._writes.append(time.monotonic())
+
+    def back_off(self, seconds: float, *, write: bool) -> None:
+        """GitHub may ban an App that keeps asking. A limit on writes leaves reads alone."""
+        self._writes_resume = max(self._writes_resume, time.monotonic() + seconds)
+        if not write:
+            self._reads_resume = time.monotonic() + seconds
+
+    def _written_within(self, seconds: float) -> int:
+        return len(self._writes) - bisect_left(self._writes, time.monotonic() - seconds)
+
+
+def _refuse_until(moment: float) -> None:
+    if (seconds := moment - time.monotonic()) > 0:
+        raise RateLimited(seconds)

@@ -1,0 +1,77 @@
+"""Reviews of a pull request, their inline comments, and the threads that those form."""
+
+import asyncio
+from collections import defaultdict
+
+from nightcrew.domain.value import Value
+from nightcrew.github.client import MAX_PAGES, Client, parse
+from nightcrew.github.models import Review, ReviewComment
+
+# Only GraphQL knows whether a thread is resolved. The comments themselves come from REST, which
+# has no limit for each thread.
+_THREADS = """query($owner: String!, $name: String!, $number: Int!, $after: String) {
+  repository(owner: $owner, name: $name) { pullRequest(number: $number) {
+    reviewThreads(first: 100, after: $after) {
+      pageInfo { hasNextPage endCursor }
+      nodes { isResolved comments(first: 1) { nodes { fullDatabaseId } } }
+    }
+  } }
+}"""
+
+
+class Thread(Value):
+    comments: tuple[ReviewComment, ...]
+    resolved: bool
+
+    @property
+    def id(self) -> int:
+        """The id of its first comment, which is what a reply must name."""
+        return self.comments[0].id
+
+
+class Reviews:
+    def __init__(self, client: Client, repository: str) -> None:
+        self._client = client
+        self._owner, _, self._name = repository.partition("/")
+
+    async def all(self, number: int) -> list[Review]:
+        return await self._client.pages(Review, f"pulls/{number}/reviews")
+
+    async def get(self, number: int, review_id: int) -> Review:
+        return await self._client.get(Review, f"pulls/{number}/reviews/{review_id}")
+
+    async def comments(self, number: int) -> list[ReviewComment]:
+        return await self._client.pages(ReviewComment, f"pulls/{number}/comments")
+
+    async def threads(self, number: int) -> list[Thread]:
+        comments, resolved = await asyncio.gather(self.comments(number), self._resolved(number))
+        grouped = defaultdict(list)
+        for comment in sorted(comments, key=lambda comment: comment.id):
+            grouped[comment.in_reply_to_id or comment.id].append(comment)
+        return [
+            Thread(comments=tuple(group), resolved=group[0].id in resolved)
+            for group in grouped.values()
+        ]
+
+    async def reply(self, number: int, thread_id: int, body: str) -> ReviewComment:
+        path = f"pulls/{number}/comments/{thread_id}/replies"
+        return parse(ReviewComment, await self._client.write("POST", path, {"body": body}))
+
+    async def _resolved(self, number: int) -> set[int]:
+        resolved: set[int] = set()
+        after = None
+        for _ in range(MAX_PAGES):
+            data = await self._client.graphql(
+                _THREADS, owner=self._owner, name=self._name, number=number, after=after
+            )
+            page = data["repository"]["pullRequest"]["reviewThreads"]
+            resolved.update(
+                int(first["fullDatabaseId"])
+                for thread in page["nodes"]
+                if thread["isResolved"]
+                for first in thread["comments"]["nodes"]
+            )
+            if not page["pageInfo"]["hasNextPage"]:
+                break
+            after = page["pageInfo"]["endCursor"]
+        return resolved
