@@ -16,7 +16,8 @@ class Cache(Section):
     @reads
     def get(self, db: Connection, key: str) -> str | None:
         live = select(cache.c.value).where(cache.c.key == key, cache.c.expires_at > time.time())
-        return db.scalar(live)
+        value: str | None = db.scalar(live)
+        return value
 
     @reads
     def missing(self, db: Connection, keys: Sequence[str]) -> list[str]:

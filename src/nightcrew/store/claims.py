@@ -2,16 +2,15 @@
 
 import time
 from collections import Counter
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from nightcrew.domain.states import State
 from nightcrew.settings import Settings
 from nightcrew.store import rows
 from nightcrew.store.database import Section, reads, take_turns, writes
 from nightcrew.store.lease import Lease
-from nightcrew.store.tables import jobs
+from nightcrew.store.tables import AnyRow, jobs
 
 _ON_GITHUB = jobs.c.installation_id.is_not(None)  # a local job belongs to its own command
 _WAITING_FOR_CI = jobs.c.state == State.WAITING_FOR_CI
@@ -64,7 +63,7 @@ class Claims(Section):
         ahead = (jobs.c.due_at < mine, jobs.c.state == State.QUEUED, _ON_GITHUB)
         return db.execute(select(func.count()).select_from(jobs).where(*ahead)).scalar_one()
 
-    def _take(self, db: Connection, row: Row[Any], owner: str, settings: Settings) -> Lease:
+    def _take(self, db: Connection, row: AnyRow, owner: str, settings: Settings) -> Lease:
         now = time.time()
         values = {
             "lease_owner": owner,

@@ -1,11 +1,10 @@
 """The check before each of a worker's writes: is this job still its own?"""
 
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
-from nightcrew.store.tables import jobs
+from nightcrew.store.tables import AnyRow, jobs
 
 _LOCK = (
     select(*(column for column in jobs.c if column.name not in ("progress", "report")))
@@ -24,19 +23,19 @@ class Fence:
     epoch: int
     round: int
 
-    def to_record(self, db: Connection) -> Row[Any]:
+    def to_record(self, db: Connection) -> AnyRow:
         """Lock the job to record what has happened, which a stopped job may still do."""
         row = db.execute(_LOCK, {"job": self.job_id}).one()
         if row.epoch != self.epoch:
             raise Superseded
         return row
 
-    def to_go_on(self, db: Connection) -> Row[Any]:
+    def to_go_on(self, db: Connection) -> AnyRow:
         """Lock the job to take it further."""
         row = self.to_record(db)
         if not self.holds(row):
             raise Superseded
         return row
 
-    def holds(self, row: Row[Any]) -> bool:
+    def holds(self, row: AnyRow) -> bool:
         return (row.epoch, row.round) == (self.epoch, self.round) and row.due_at is not None

@@ -4,7 +4,7 @@ import secrets
 import time
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, func, or_, select
+from sqlalchemy import ColumnElement, Connection, func, or_, select
 
 from nightcrew.domain.events import Event, EventKind
 from nightcrew.domain.job import Job
@@ -12,7 +12,7 @@ from nightcrew.domain.request import Orders, Repository, Request
 from nightcrew.domain.states import Reason, Stage, State
 from nightcrew.store import rows
 from nightcrew.store.database import Section, reads, take_turns, writes
-from nightcrew.store.tables import inbox, jobs
+from nightcrew.store.tables import AnyRow, inbox, jobs
 
 
 class QueueFull(Exception):
@@ -108,14 +108,14 @@ def _naming(repository: Repository) -> dict[str, Any]:
     return {"repository": repository.name, "installation_id": repository.installation_id}
 
 
-def _subject_job(db: Connection, request: Request) -> Row[Any] | None:
+def _subject_job(db: Connection, request: Request) -> AnyRow | None:
     if request.subject.number is None:
         return None
     found = select(jobs).where(open_job_on(request.repository.id, request.subject.number))
     return db.execute(found.with_for_update()).first()
 
 
-def _create(db: Connection, request: Request) -> Row[Any]:
+def _create(db: Connection, request: Request) -> AnyRow:
     subject = request.subject
     values = {
         "id": secrets.token_hex(6),

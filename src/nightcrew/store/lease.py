@@ -4,7 +4,7 @@ import secrets
 import time
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
 from nightcrew.domain.events import Event, EventKind
 from nightcrew.domain.job import Job
@@ -18,7 +18,7 @@ from nightcrew.store import rows
 from nightcrew.store.database import Database, Section, reads, upsert, writes
 from nightcrew.store.fence import Fence
 from nightcrew.store.journal import Journal, save_checkpoint
-from nightcrew.store.tables import inbox, jobs, patches
+from nightcrew.store.tables import AnyRow, inbox, jobs, patches
 
 
 class WorkingTree(NamedTuple):
@@ -30,7 +30,7 @@ class WorkingTree(NamedTuple):
 
 
 class Lease(Section):
-    def __init__(self, database: Database, row: Row[Any], settings: Settings) -> None:
+    def __init__(self, database: Database, row: AnyRow, settings: Settings) -> None:
         super().__init__(database)
         self.settings = settings
         self.job = rows.to_job(row)  # as it was claimed
@@ -105,7 +105,7 @@ def _columns(progress: Progress) -> dict[str, Any]:
     return {**values, "pull_number": progress.pull.number} if progress.pull else values
 
 
-def _moving(row: Row[Any], step: Go | Wait) -> dict[str, Any]:
+def _moving(row: AnyRow, step: Go | Wait) -> dict[str, Any]:
     values: dict[str, Any] = {"stage": step.stage, "detail": redact(step.detail), "crashes": 0}
     if isinstance(step, Go):
         return {**values, "faults": 0}
@@ -120,7 +120,7 @@ def _tell_model(db: Connection, job_id: str, text: str) -> None:
         rows.log(db, job_id, [Event(kind=EventKind.FEEDBACK, text=text)])
 
 
-def _asked_meanwhile(db: Connection, row: Row[Any]) -> bool:
+def _asked_meanwhile(db: Connection, row: AnyRow) -> bool:
     """Only a request newer than the round counts, or a job that cannot start would never rest."""
     unread = select(inbox.c.id).where(
         inbox.c.job_id == row.id,

@@ -2,21 +2,20 @@
 
 import time
 from dataclasses import dataclass
-from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, bindparam, select
 
 from nightcrew.domain.errors import Halt
 from nightcrew.domain.money import dollars, to_micros
 from nightcrew.domain.states import Reason
 from nightcrew.settings import Settings
 from nightcrew.store.database import insert_into, take_turns
-from nightcrew.store.tables import jobs, ledger, spend
+from nightcrew.store.tables import AnyRow, jobs, ledger, spend
 
 _COUNTERS = ("spent_micros", "model_calls", "input_tokens", "cached_tokens", "output_tokens")
 
 # These run twice for each model call, and building a statement costs more than running it.
-_INCREMENTS = {name: bindparam(f"more_{name}") for name in _COUNTERS}
+_INCREMENTS = {name: bindparam(f"more_{name}", 0) for name in _COUNTERS}
 _ADD_TO_JOB = (
     jobs.update()
     .where(jobs.c.id == bindparam("job"))
@@ -30,7 +29,7 @@ _ADD_TO_DAY = (
 _SPENT_ON_DAY = select(spend.c.repository_id, spend.c.model, spend.c.spent_micros).where(
     spend.c.day == bindparam("day")
 )
-_APPEND = ledger.insert()
+_APPEND = ledger.insert().returning(ledger.c.id)
 
 
 @dataclass(frozen=True)
@@ -56,7 +55,7 @@ class Settlement:
 
 
 def reserve(
-    db: Connection, job: Row[Any], settings: Settings, model: str, least: int, most: int
+    db: Connection, job: AnyRow, settings: Settings, model: str, least: int, most: int
 ) -> Reservation:
     budget = to_micros(settings.max_cost_usd)
     if ordered := job.orders.get("limits", {}).get("max_cost_usd"):
@@ -73,13 +72,13 @@ def reserve(
     day = time.strftime("%Y-%m-%d", time.gmtime())
     micros = min(most, left, _left_today(db, day, job.repository_id, model, settings, least))
     entry = {"job_id": job.id, "at": time.time(), "model": model, "micros": micros}
-    (entry_id,) = db.execute(_APPEND, entry).inserted_primary_key or ()
+    entry_id = db.execute(_APPEND, entry).scalar_one()
     reservation = Reservation(entry_id, day, model, micros, budget, left)
     _count(db, job, reservation, spent_micros=micros)
     return reservation
 
 
-def settle(db: Connection, job: Row[Any], settlement: Settlement) -> None:
+def settle(db: Connection, job: AnyRow, settlement: Settlement) -> None:
     reservation = settlement.reservation
     difference = settlement.micros - reservation.micros
     entry = {"job_id": job.id, "at": time.time(), "model": reservation.model}
@@ -116,7 +115,7 @@ def _left_today(
     return min(left)
 
 
-def _count(db: Connection, job: Row[Any], reservation: Reservation, **more: int) -> None:
+def _count(db: Connection, job: AnyRow, reservation: Reservation, **more: int) -> None:
     amounts = {f"more_{name}": more.get(name, 0) for name in _COUNTERS}
     db.execute(_ADD_TO_JOB, {"job": job.id, **amounts})
     day = {"for_day": reservation.day, "for_model": reservation.model}

@@ -4,16 +4,16 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, func, select
 
 from nightcrew.domain.events import Event, EventKind
 from nightcrew.domain.job import Job, Usage
 from nightcrew.domain.states import Reason, Stage, State
 from nightcrew.redact import redact
-from nightcrew.store.tables import events, inbox, jobs
+from nightcrew.store.tables import AnyRow, events, inbox, jobs
 
 
-def to_job(row: Row[Any]) -> Job:
+def to_job(row: AnyRow) -> Job:
     values = row._asdict()
     return Job.model_validate(
         {
@@ -30,11 +30,11 @@ def to_job(row: Row[Any]) -> Job:
     )
 
 
-def locked(db: Connection, job_id: str) -> Row[Any]:
+def locked(db: Connection, job_id: str) -> AnyRow:
     return db.execute(select(jobs).where(jobs.c.id == job_id).with_for_update()).one()
 
 
-def change(db: Connection, row: Row[Any], **values: Any) -> Row[Any]:
+def change(db: Connection, row: AnyRow, **values: Any) -> AnyRow:
     """Change a locked row in a way that people should hear of."""
     values = {"version": row.version + 1, "report_at": time.time(), **values}
     new = db.execute(jobs.update().where(jobs.c.id == row.id).values(values).returning(jobs)).one()
@@ -66,7 +66,7 @@ def resting(state: State, reason: Reason | None, detail: str) -> dict[str, Any]:
     return {**values, "due_at": None, "finished_at": now}
 
 
-def next_round(db: Connection, row: Row[Any]) -> dict[str, Any]:
+def next_round(db: Connection, row: AnyRow) -> dict[str, Any]:
     return {
         "state": State.QUEUED,
         "stage": Stage.PREPARE,

@@ -13,6 +13,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    Row,
     Table,
     Text,
     TypeDecorator,
@@ -20,6 +21,7 @@ from sqlalchemy import (
 )
 
 metadata = MetaData()
+AnyRow = Row[*tuple[Any, ...]]
 RowId = BigInteger().with_variant(Integer, "sqlite")  # SQLite numbers rows only for INTEGER
 
 
