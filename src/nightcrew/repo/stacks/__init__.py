@@ -1,0 +1,1 @@
+"""What Nightcrew knows about each stack, as tables."""

@@ -1,0 +1,176 @@
+"""Python, with pip, uv, Poetry, PDM or Pipenv."""
+
+from nightcrew.repo.stacks.table import Look, Rule, Stack, file, key, pinned, text
+
+
+def _pyproject(path: str) -> Look:
+    return key("pyproject.toml", path)
+
+
+def _for_tests(names: Look) -> Look:
+    """The groups that tests need. `dev` is the last resort, as it often holds far more."""
+    return names.matching(r"(?i)^(?:tests?|testing|pytest|unit-?tests?)$") | names.matching(
+        r"(?i)^(?:dev|devel|develop|development)$"
+    )
+
+
+def _pinned_by_pre_commit(tool: str, repository: str) -> Look:
+    hooks = text(".pre-commit-config.yaml").inherited()
+    pattern = (
+        rf"/{repository}(?:\.git)?['\"]?\n\s+rev: ['\"]?(?:\w{{40}}['\"]? +# frozen: )?v(\d[\d.]+)"
+    )
+    return hooks.matching(pattern).first().written(tool + "=={}")
+
+
+_MANIFESTS = text("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "Pipfile")
+
+_UV = file("uv.lock") | _pyproject("tool.uv.workspace")
+_POETRY = file("poetry.lock") | _pyproject("tool.poetry")
+_PDM = file("pdm.lock") | _pyproject("tool.pdm.dev-dependencies")
+_PIPENV = file("Pipfile")
+_PIP = ~(_UV | _POETRY | _PDM | _PIPENV)
+_PACKAGE = (
+    _pyproject("build-system")
+    | file("setup.py")
+    | (_pyproject("project") & file("src/*.py", "**/__init__.py").matching("^src/"))
+)
+
+_EXTRAS = _for_tests(
+    _pyproject("project.optional-dependencies")
+    + _pyproject("tool.poetry.extras")
+    + _pyproject("tool.flit.metadata.requires-extra")
+    + key("setup.cfg", "options.extras_require")
+    + (text("setup.py") & text("setup.py").matching("extras_require")).matching(
+        r"""["']?(\w+)["']?\]?\s?[:=]"""
+    )
+)
+_TOX_EXTRAS = (
+    key("tox.ini", "testenv.extras").matching(r"^[\w, -]+$")
+    + _pyproject("tool.tox.env_run_base.extras")
+).matching(r"[\w-]+")
+_GROUPS = _for_tests(_pyproject("dependency-groups"))
+_REQUIREMENTS = file("requirements.txt") | file("requirements/base.txt", "requirements/common.txt")
+_REQUIREMENT_FILES = file("*requirements*.txt", "requirements/*.txt")
+_TEST_REQUIREMENTS = (
+    _REQUIREMENT_FILES.matching(
+        r"^(?:requirements[-_./])?test(?:s|ing)?(?:[-_]requirements)?\.txt$"
+    )
+    + file("tests/requirements.txt", "test/requirements.txt")
+) | _REQUIREMENT_FILES.matching(
+    r"^(?:requirements[-_./])?(?:dev|develop|development|local)(?:[-_]requirements)?\.txt$"
+)
+# Lines for one tox environment only (`py39: mock`) and substitutions are left out.
+_LISTED_FOR_TESTS = (
+    key("tox.ini", "testenv.deps")
+    + _pyproject("tool.tox.env_run_base.deps")
+    + _pyproject("tool.hatch.envs.hatch-test.extra-dependencies")
+    + (
+        _pyproject("tool.hatch.envs.hatch-test.dependencies")
+        | _pyproject("tool.hatch.envs.test.dependencies")
+        | _pyproject("tool.hatch.envs.default.dependencies")
+    )
+    + key("setup.cfg", "options.tests_require")
+    + text("setup.py").matching(r"tests_require\s?=\s?\[([^\]]*)").matching(r"""["'](.+?)["']""")
+).matching(r"^([A-Za-z][^:{#\n]*?)(?: +#.*)?$")
+_TOX_REQUIREMENTS = key("tox.ini", "testenv.deps").matching(r"^-r ?(?:\{toxinidir\}/)?([\w./-]+)$")
+
+_RUFF = _pyproject("tool.ruff") | file("ruff.toml", ".ruff.toml")
+_FLAKE8 = file(".flake8") | key("setup.cfg", "flake8") | key("tox.ini", "flake8")
+_MYPY = _pyproject("tool.mypy") + key("mypy.ini", "mypy") + key("setup.cfg", "mypy")
+_PYTEST_DJANGO = (_MANIFESTS + text("*requirements*.txt", "requirements/*.txt")).matching(
+    r"pytest[-_]django"
+)
+_DJANGO = file("manage.py") & ~_PYTEST_DJANGO
+_COVERAGE_OPTION = _MANIFESTS.matching(r"addopts\s?=[^=]{0,300}--cov").written("pytest-cov")
+_TOOLS = (
+    _COVERAGE_OPTION
+    + ((_pinned_by_pre_commit("ruff", "ruff-pre-commit") & _RUFF) | _RUFF.written("ruff"))
+    + (_FLAKE8 & ~_RUFF).written("flake8")
+    + _MYPY.written("mypy")
+)
+_MODULES = r"$(printf '%s\n' {files} | sed 's/\.py$//; s#/#.#g')"
+_PYTEST = Rule("{pytest}", focused="{pytest} {files}")
+
+PYTHON = Stack(
+    name="python",
+    default_version="3.11",
+    versions=("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14"),
+    version=pinned("python", ".python-version", "runtime.txt")
+    | _pyproject("project.requires-python")
+    | _pyproject("tool.poetry.dependencies.python")
+    | key("Pipfile", "requires.python_version")
+    | key("setup.cfg", "options.python_requires")
+    | text("setup.py").matching(r"""python_requires\s?=\s?["']([^"']+)"""),
+    manifests=("pyproject.toml", "setup.py", "Pipfile", "requirements.txt", "manage.py"),
+    project=(_PACKAGE | _pyproject("project") | ~_PIP | _REQUIREMENTS | file("manage.py"))
+    & file("**/*.py"),
+    independent=file("uv.lock", "poetry.lock", "pdm.lock", "Pipfile.lock"),
+    sources=file("**/*.py"),
+    test_files=("**/test_*.py", "**/*_test.py", "**/tests.py"),
+    dependency_files=(
+        *("pyproject.toml", "setup.py", "setup.cfg", "tox.ini", "Pipfile", "Pipfile.lock"),
+        *("uv.lock", "poetry.lock", "pdm.lock"),
+        *("*requirements*.txt", "*constraints*.txt", "**/requirements/*.txt"),
+    ),
+    words={
+        "editable": [
+            Rule("{found}", (_EXTRAS + _TOX_EXTRAS).joined(",").written(".[{}]")),
+            Rule("."),
+        ],
+        "extras": [Rule(" {found}", (_EXTRAS + _TOX_EXTRAS).written("--extra={}"))],
+        "groups": [Rule(" {found}", _GROUPS.written("--group={}"))],
+        "poetry_extras": [Rule(" {found}", _EXTRAS.written("--extras={}"))],
+        "poetry_groups": [
+            Rule(" {found}", _for_tests(_pyproject("tool.poetry.group")).written("--with={}"))
+        ],
+        "frozen": [Rule(" --frozen", file("uv.lock"))],
+        "pytest": [
+            Rule("PYTHONPATH=src python -m pytest", file("src/*") & _PIP & ~_PACKAGE),
+            Rule("python -m pytest"),
+        ],
+    },
+    setup=[
+        [Rule("pip install -r {each}", _REQUIREMENTS & _PIP)],
+        [Rule("pip install -r {each}", (_TOX_REQUIREMENTS | _TEST_REQUIREMENTS) & _PIP)],
+        [
+            # --inexact keeps pip, pytest and what other projects of the repository installed.
+            Rule("uv sync --inexact --all-packages{frozen}{extras}{groups}", _UV),
+            Rule("uv tool install poetry && poetry install{poetry_extras}{poetry_groups}", _POETRY),
+            Rule("uv tool install pdm && pdm install --group=:all", _PDM),
+            Rule("uv tool install pipenv && pipenv install --dev", _PIPENV),
+            # Editable, so that the snapshot holds no copy of the code that could go stale.
+            Rule("pip install -e {editable}{groups}", _PACKAGE),
+            Rule("uv pip install -r pyproject.toml{extras}{groups}", _pyproject("project")),
+        ],
+        [Rule("pip install {found}", _LISTED_FOR_TESTS & _PIP)],
+        [Rule("pip install {found}", _TOOLS)],
+    ],
+    refresh=[
+        [
+            Rule(
+                "pip install --no-deps -e .",
+                _MANIFESTS.matching(
+                    r"ext[-_]modules|cythonize|maturin|scikit.build|setuptools.rust"
+                )
+                & _PACKAGE,
+            )
+        ]
+    ],
+    checks={
+        "lint": [Rule("ruff check .", _RUFF), Rule("flake8", _FLAKE8)],
+        "types": [
+            Rule("mypy", _MYPY.matching("^(?:files|packages|modules)$")),
+            Rule("mypy src", _MYPY & file("**/*.py").matching("^src/")),
+            Rule("mypy .", _MYPY),
+        ],
+        "tests": [
+            Rule("python manage.py test", _DJANGO, f"python manage.py test {_MODULES}"),
+            Rule("{pytest}", file("**/test_*.py", "**/*_test.py"), _PYTEST.focused),
+            Rule("{pytest}", _MANIFESTS.matching("python_files"), _PYTEST.focused),
+            # pytest would not collect these by itself.
+            Rule("{pytest} {found}", file("**/tests.py", "test.py"), _PYTEST.focused),
+            Rule("{pytest} {found}", file("tests/*.py", "test/*.py"), _PYTEST.focused),
+        ],
+    },
+    first_tests=[_PYTEST],
+)
