@@ -156,7 +156,8 @@ class Mirror:
         text = output.decode(errors="replace")
         if binary and len(output) != limit_bytes and text.encode() != output:
             # Text cannot carry a Latin-1 line, so such a change is written in git's binary form.
-            opaque = ("-c", f"core.attributesFile={self.path}/info/all-binary")
+            attributes = f"core.attributesFile={self.path}/info/all-binary"
+            opaque = ("-c", attributes, "-c", "core.quotePath=true")
             return (await self._git.run(*opaque, *command, read=read)).text + "\n\n"
         return text
 
