@@ -6,15 +6,20 @@ from contextlib import asynccontextmanager
 
 from nightcrew.settings import load_settings
 from nightcrew.store import schema
+from nightcrew.store.api_tokens import ApiTokens
 from nightcrew.store.cache import Cache
 from nightcrew.store.claims import Claims
+from nightcrew.store.costs import Costs
 from nightcrew.store.database import Database
 from nightcrew.store.inbox import Inbox
 from nightcrew.store.jobs import Jobs
+from nightcrew.store.listing import Listing
 from nightcrew.store.removals import Removals
 from nightcrew.store.reports import Reports
 from nightcrew.store.retention import Retention
+from nightcrew.store.sessions import Sessions
 from nightcrew.store.stored_settings import StoredSettings
+from nightcrew.store.tallies import Tallies
 from nightcrew.store.workers import Workers
 
 
@@ -30,6 +35,11 @@ class Store:
         self.removals = Removals(self.cache)
         self.workers = Workers(database)
         self.retention = Retention(database)
+        self.listing = Listing(database)
+        self.costs = Costs(database)
+        self.tallies = Tallies(database)
+        self.sessions = Sessions(database)
+        self.api_tokens = ApiTokens(database)
 
 
 @asynccontextmanager

@@ -109,6 +109,18 @@ jobs = Table(
     _partial("jobs_to_report", "report_at", where="report_at IS NOT NULL"),
     Index("jobs_by_age", "created_at"),
     Index("jobs_by_repository", "repository_id", "created_at"),
+    # Each of these holds all that a dashboard query reads, so that it never visits the wide rows.
+    Index("jobs_by_state", "repository_id", "state"),
+    Index(
+        "jobs_to_list",
+        *("created_at", "id", "repository_id", "state", "subject_number", "pull_number", "title"),
+    ),
+    _partial(
+        "jobs_by_ending",
+        *("repository_id", "state", "reason", "ci_retries"),
+        *("finished_at", "pull_number", "spent_micros", "sandbox_seconds"),
+        where="finished_at IS NOT NULL",
+    ),
 )
 
 inbox = Table(
@@ -213,4 +225,39 @@ workers = Table(
     Column("id", Text, primary_key=True),
     Column("seen_at", Double, nullable=False),
     Column("status", JSON, nullable=False),
+)
+
+# Counters for Prometheus. They live here so that every process reports the same totals.
+tallies = Table(
+    "tallies",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("label", Text, primary_key=True),
+    Column("detail", Text, primary_key=True),
+    _counter("times"),
+    Column("seconds", Double, nullable=False),
+)
+
+sessions = Table(
+    "sessions",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("user_id", BigInteger, nullable=False),
+    Column("login", Text, nullable=False),
+    Column("sealed_token", Text, nullable=False),
+    Column("expires_at", Double, nullable=False),
+)
+
+api_tokens = Table(
+    "api_tokens",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("digest", Text, nullable=False, unique=True),
+    Column("name", Prose, nullable=False),
+    Column("user_id", BigInteger, nullable=False),
+    Column("login", Text, nullable=False),
+    Column("repositories", JSON, nullable=False),
+    Column("created_at", Double, nullable=False),
+    Column("expires_at", Double, nullable=False),
+    Column("used_at", Double),
 )
