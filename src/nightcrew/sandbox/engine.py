@@ -1,0 +1,257 @@
+"""Containers and committed images. The docker SDK blocks, so every call here takes a thread."""
+
+import asyncio
+import os
+import ssl
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple, TypeVar
+from urllib.parse import urlsplit
+
+from docker import APIClient, DockerClient
+from docker.errors import APIError, DockerException, ImageNotFound, NotFound
+from urllib3.exceptions import HTTPError
+
+from nightcrew.domain.errors import Halt, Temporary
+from nightcrew.domain.states import Reason
+from nightcrew.settings import Resources, Settings
+
+T = TypeVar("T")
+MEGABYTE = 1 << 20
+USER = "1000:1000"
+INSTALLATION = "nightcrew.installation"
+COMMIT_SECONDS = 1800
+# What the entry point of a database image needs to make its folders and leave root.
+SERVICE_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"]
+
+
+class ImageGone(Temporary):
+    """Someone removed the image."""
+
+
+class Listed(NamedTuple):
+    name: str
+    labels: dict[str, str]
+
+
+@contextmanager
+def engine_faults() -> Iterator[None]:
+    try:
+        yield
+    except ImageNotFound as error:
+        raise ImageGone(f"Docker answered: {error.explanation}") from error
+    except APIError as error:
+        if error.status_code == 400:  # the same request would be refused again
+            detail = "Docker refuses this worker's sandbox settings."
+            raise Halt(Reason.SANDBOX_ERROR, detail, output=error.explanation or "") from error
+        raise Temporary(f"Docker answered: {error.explanation}") from error
+    except (DockerException, HTTPError, OSError) as error:
+        raise Temporary(f"Docker does not answer: {error}") from error
+
+
+class Engine:
+    """Sees and makes only what carries this installation's label."""
+
+    def __init__(self, settings: Settings, installation: str) -> None:
+        self._host = settings.docker_host
+        self._runtime = settings.sandbox_runtime
+        self._label = {INSTALLATION: installation}
+        # Threads of its own, or a few long commits would starve the loop's default pool.
+        self._threads = ThreadPoolExecutor(32, "docker")
+        self._connecting = asyncio.Lock()
+        self._client: DockerClient | None = None
+        self._cpus = 1
+
+    async def client(self) -> DockerClient:
+        async with self._connecting:
+            self._client = self._client or await self._thread(self._connect)
+        return self._client
+
+    def _connect(self) -> DockerClient:
+        variables = {**os.environ, **({"DOCKER_HOST": self._host} if self._host else {})}
+        if variables.get("DOCKER_HOST", "").startswith("ssh:"):
+            detail = "DOCKER_HOST cannot be an ssh:// address. Forward the socket, or use TLS."
+            raise Halt(Reason.SANDBOX_ERROR, detail)
+        client = DockerClient.from_env(environment=variables, max_pool_size=32)
+        self._cpus = client.api.info()["NCPU"]
+        return client
+
+    async def close(self) -> None:
+        await asyncio.to_thread(self._threads.shutdown)
+        if self._client:
+            self._client.close()
+
+    async def info(self) -> dict[str, Any]:
+        return await self._call(lambda api: api.info())
+
+    async def create_sandbox(
+        self, name: str, image: str, argv: list[str], limits: Resources, labels: Mapping[str, str]
+    ) -> None:
+        await self._create(
+            limits,
+            {"network_mode": "none", "init": False},
+            name=name,
+            image=image,
+            entrypoint=argv,
+            user=USER,
+            hostname="localhost",  # with no network, any other name would not resolve
+            stdin_open=True,  # and so StdinOnce: the container ends when the pipe closes
+            labels={**labels, **self._label},
+        )
+
+    async def create_service(
+        self,
+        name: str,
+        image: str,
+        env: dict[str, str],
+        limits: Resources,
+        labels: Mapping[str, str],
+        beside: str,
+    ) -> None:
+        # In the sandbox's process namespace a service ends with it, even if the worker is dead.
+        shared = f"container:{beside}"
+        await self._create(
+            limits,
+            {"network_mode": shared, "pid_mode": shared, "cap_add": SERVICE_CAPABILITIES},
+            name=name,
+            image=image,
+            environment=env,
+            labels={**labels, **self._label},
+        )
+
+    async def _create(self, limits: Resources, host: dict[str, Any], **config: Any) -> None:
+        def create(api: APIClient) -> None:
+            memory, disk = limits.memory_mb * MEGABYTE, limits.disk_mb * MEGABYTE
+            host_config = api.create_host_config(
+                **host,
+                auto_remove=True,
+                cap_drop=["ALL"],
+                security_opt=["no-new-privileges"],
+                runtime=self._runtime,
+                log_config={"Type": "none"},
+                nano_cpus=int(min(limits.cpus, self._cpus) * 1e9),
+                mem_limit=memory,
+                memswap_limit=memory,
+                shm_size=memory // 2,
+                pids_limit=limits.processes,
+                ulimits=[
+                    {"Name": "fsize", "Soft": disk, "Hard": disk},
+                    {"Name": "core", "Soft": 0, "Hard": 0},
+                ],
+            )
+            # The operator's proxy settings, which the SDK would add, may hold a password.
+            api.create_container(**config, host_config=host_config, use_config_proxy=False)
+
+        creating = asyncio.ensure_future(self._call(create))
+        try:
+            await asyncio.shield(creating)
+        except asyncio.CancelledError:  # the caller can remove it only once it exists
+            await asyncio.gather(creating, return_exceptions=True)
+            raise
+
+    async def start(self, name: str) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+        """Attach, then start. The SDK's own attach gives a socket that asyncio cannot drive."""
+        api = (await self.client()).api
+        query = "stream=1&stdin=1&stdout=1&stderr=1&detachKeys="
+        request = (
+            f"POST /v{api.api_version}/containers/{name}/attach?{query} HTTP/1.1\r\n"
+            "Host: docker\r\nConnection: Upgrade\r\nUpgrade: tcp\r\nContent-Length: 0\r\n\r\n"
+        )
+        with engine_faults():
+            reader, writer = await _dial(api)
+            try:
+                writer.write(request.encode())
+                async with asyncio.timeout(api.timeout):
+                    status = await reader.readline()
+                    while (await reader.readline()).strip():
+                        pass
+                if status.split()[1:2] not in ([b"101"], [b"200"]):
+                    raise Temporary(f"Docker would not attach to a container: {status!r}")
+                await self._call(lambda api: api.start(name))
+            except BaseException:
+                writer.close()
+                raise
+        return reader, writer
+
+    async def execute(self, name: str, argv: Sequence[str], user: str = "") -> tuple[int, str]:
+        """Run a trusted command beside a container's own process."""
+
+        def execute(api: APIClient) -> tuple[int, str]:
+            execution = api.exec_create(name, list(argv), user=user)
+            output = api.exec_start(execution)
+            return api.exec_inspect(execution)["ExitCode"], output.decode(errors="replace")
+
+        return await self._call(execute)
+
+    async def written_bytes(self, name: str) -> int:
+        found = await self._call(lambda api: api.containers(size=True, filters={"name": name}))
+        return sum(container.get("SizeRw", 0) for container in found)
+
+    async def remove(self, name: str) -> None:
+        """Remove a container. If the engine is away, the sweep for orphans does it later."""
+
+        def remove(api: APIClient) -> None:
+            try:
+                api.remove_container(name, force=True, v=True)
+            except APIError as error:
+                if error.status_code == 409:  # the engine is at it already
+                    api.wait(name, timeout=api.timeout, condition="removed")
+
+        with suppress(Temporary, Halt):
+            await self._call(remove)
+
+    async def containers(self) -> list[Listed]:
+        found = await self._call(lambda api: api.containers(all=True, filters=self._filter({})))
+        return [Listed(c["Names"][0].lstrip("/"), c["Labels"]) for c in found if c["Names"]]
+
+    async def commit(self, name: str, tag: str, labels: dict[str, str]) -> None:
+        def commit(shared: APIClient) -> None:
+            api = object.__new__(APIClient)  # the same connections, with a longer timeout
+            vars(api).update(vars(shared), timeout=COMMIT_SECONDS)
+            api.commit(name, *tag.split(":"), conf={"Labels": labels})
+
+        await self._call(commit)
+
+    async def images(self, labels: Mapping[str, str]) -> list[Listed]:
+        found = await self._call(lambda api: api.images(filters=self._filter(labels)))
+        return [Listed(image["Id"], image["Labels"]) for image in found]
+
+    async def exposed_ports(self, image: str) -> list[int]:
+        found = await self._call(lambda api: api.inspect_image(image))
+        ports = found["Config"].get("ExposedPorts") or ()
+        return [int(port.removesuffix("/tcp")) for port in ports if port.endswith("/tcp")]
+
+    async def remove_image(self, image: str) -> bool:
+        """Whether it is gone. The engine keeps an image that a container is using."""
+
+        def remove(api: APIClient) -> bool:
+            try:
+                api.remove_image(image, noprune=True)
+            except APIError as error:
+                return isinstance(error, NotFound)
+            return True
+
+        return await self._call(remove)
+
+    def _filter(self, labels: Mapping[str, str]) -> dict[str, Any]:
+        return {"label": [f"{key}={value}" for key, value in {**labels, **self._label}.items()]}
+
+    async def _call(self, action: Callable[[APIClient], T]) -> T:
+        api = (await self.client()).api
+        return await self._thread(lambda: action(api))
+
+    async def _thread(self, action: Callable[[], T]) -> T:
+        with engine_faults():
+            return await asyncio.get_running_loop().run_in_executor(self._threads, action)
+
+
+async def _dial(api: APIClient) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:
+    if path := getattr(api.get_adapter(api.base_url), "socket_path", None):
+        return await asyncio.open_unix_connection(path)
+    address, tls = urlsplit(api.base_url), None
+    if address.scheme == "https":
+        tls = ssl.create_default_context(cafile=api.verify if isinstance(api.verify, str) else None)
+        if isinstance(api.cert, tuple):
+            tls.load_cert_chain(*api.cert)
+    return await asyncio.open_connection(address.hostname, address.port, ssl=tls)

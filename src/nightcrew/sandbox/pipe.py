@@ -1,0 +1,172 @@
+"""The worker's end of a sandbox's pipe. Whatever the runner says is bounded in size and time."""
+
+import asyncio
+import json
+import struct
+from collections.abc import AsyncIterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import IO, TypeVar
+
+from pydantic import ValidationError
+
+from nightcrew.domain.errors import Temporary
+from nightcrew.domain.value import Value
+from nightcrew.sandbox.runner.layout import Refused
+from nightcrew.sandbox.runner.link import MAX_REQUEST_BYTES, WINDOW_BYTES, Link, Stream, Violation
+
+PYTHON = "/opt/nightcrew/python3"
+# Each module comes after those that it imports.
+MODULES = (
+    *("layout", "link", "output", "processes", "limits", "commands"),
+    *("files", "git", "changes", "checkout", "main"),
+)
+LOADER = """
+import sys, types
+sys.modules["ssl"] = None  # asyncio would load it, at a cost in time and memory
+sys.modules["runner"] = types.ModuleType("runner")
+for name, source in SOURCES:
+    module = sys.modules["runner." + name] = types.ModuleType("runner." + name)
+    module.__package__ = "runner"
+    exec(compile(source, name + ".py", "exec"), vars(module))
+module.main(float(sys.argv[1]))
+"""
+ENGINE_HEADER = struct.Struct(">BxxxI")  # how Docker tells stdout from stderr
+STDOUT = 1
+LAST_WORDS_BYTES = 2000
+
+
+class Reply(Value):
+    refused: str | None = None
+    crashed: str | None = None
+
+
+R = TypeVar("R", bound=Reply)
+
+
+@cache
+def runner_source() -> bytes:
+    folder = Path(__file__).with_name("runner")
+    sources = [(name, (folder / f"{name}.py").read_text(encoding="utf-8")) for name in MODULES]
+    return f"SOURCES = {sources!a}{LOADER}".encode()
+
+
+def runner_command(lifetime_seconds: float) -> list[str]:
+    """Reads the source from stdin, and not a byte of the frames that follow it."""
+    read = f"io.BufferedReader(io.FileIO(0, closefd=False), 1).read({len(runner_source())})"
+    return [
+        PYTHON,
+        "-I",
+        "-S",
+        "-X",
+        "utf8",
+        "-c",
+        f"import io; exec({read})",
+        str(lifetime_seconds),
+    ]
+
+
+async def container_output(reader: asyncio.StreamReader) -> AsyncIterator[tuple[int, bytes]]:
+    """What an attached container writes, and to which stream, until the connection ends."""
+    with suppress(asyncio.IncompleteReadError, OSError):
+        while True:
+            target, size = ENGINE_HEADER.unpack(await reader.readexactly(ENGINE_HEADER.size))
+            while size:
+                data = await reader.readexactly(min(size, 16_384))
+                size -= len(data)
+                yield target, data
+                await asyncio.sleep(0)  # a flood must leave other jobs their turn
+
+
+class Pipe:
+    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._writer = writer
+        self._link = Link(writer)
+        self._listening = asyncio.create_task(self._listen(reader))
+
+    @property
+    def failure(self) -> Exception | None:
+        return self._link.failure
+
+    def fail(self, failure: Exception) -> None:
+        """Close the pipe, which ends the container. Every call then raises `failure`."""
+        self._link.fail(failure)
+        self._writer.transport.abort()
+
+    async def wait_closed(self) -> None:
+        await asyncio.wait([self._listening])
+
+    async def open(self, call: str, **arguments: object) -> Stream:
+        request = json.dumps({"call": call, **arguments}).encode()
+        if len(request) > MAX_REQUEST_BYTES:
+            raise Refused(f"The request is over the limit of {MAX_REQUEST_BYTES:,} bytes.")
+        return await self._link.open(request)
+
+    async def call(
+        self,
+        call: str,
+        reply: type[R],
+        *,
+        within_seconds: float,
+        body: bytes | IO[bytes] | None = None,
+        at_most_bytes: int = 0,
+        **arguments: object,
+    ) -> tuple[R, bytes]:
+        """Make one call, and return its reply and its data. Cancelling it stops it."""
+        stream = None
+        try:
+            async with asyncio.timeout(within_seconds):
+                stream = await self.open(call, **arguments)
+                if body is not None:
+                    await _send(stream, body)
+                data = bytearray()
+                while chunk := await stream.read():
+                    data += chunk
+                    if len(data) > at_most_bytes:
+                        raise self.distrust(f"sent more than {at_most_bytes:,} bytes")
+        except TimeoutError:
+            raise self.distrust(f"did not answer in {within_seconds:g} seconds") from None
+        finally:
+            if stream:
+                stream.cancel()
+        return self.reply(stream, reply), bytes(data)
+
+    def reply(self, stream: Stream, kind: type[R]) -> R:
+        """What the runner said as it ended a call."""
+        try:
+            common = Reply.model_validate_json(stream.ending or b"")
+            if common.refused is not None:
+                raise Refused(common.refused)
+            if common.crashed is not None:
+                raise Temporary(f"A step failed in the sandbox: {common.crashed[-300:]}")
+            return kind.model_validate_json(stream.ending or b"")
+        except ValidationError:
+            raise self.distrust("gave a malformed reply") from None
+
+    def distrust(self, offence: str) -> Temporary:
+        failure = Temporary(f"The sandbox {offence}, and was removed.")
+        self.fail(failure)
+        return failure
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        last_words = b""
+        try:
+            async for target, data in container_output(reader):
+                if target == STDOUT:
+                    self._link.feed(data)
+                else:
+                    last_words = (last_words + data)[-LAST_WORDS_BYTES:]
+        except Violation as violation:
+            self.distrust(f"sent {violation}")
+        cause = last_words.decode(errors="replace").strip().rpartition("\n")[2][-300:]
+        self.fail(Temporary(f"The sandbox stopped unexpectedly{f': {cause}' if cause else '.'}"))
+
+
+async def _send(stream: Stream, body: bytes | IO[bytes]) -> None:
+    if isinstance(body, bytes):
+        await stream.write(body)
+    else:
+        while data := await asyncio.to_thread(body.read, 4 * WINDOW_BYTES):
+            await stream.write(data)
+    stream.end()

@@ -1,0 +1,128 @@
+"""Finds what differs from the tree that the sandbox was opened with, and packs it."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import functools
+import os
+import shutil
+import stat
+import sys
+from typing import Iterable, Iterator
+
+from .git import INDEX, git, joined, recall, split
+from .layout import STARTED, WORKSPACE, Refused
+
+NO_OBJECT = "0" * 40
+EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
+SUBMODULE = "160000"
+
+
+def capture(commit: str, written: list[str], limit_bytes: int) -> None:
+    """Write the id of the working tree, then a pack of what `commit` lacks of it."""
+    leftovers = recall("leftovers").keys() - {os.path.relpath(path) for path in written if path}
+    with scratch_index() as index:
+        changed = touched(index)
+        files = _files([*changed, *(path for path in untracked(index) if path not in leftovers)])
+        _check_size(files, limit_bytes)
+        forget(changed, index)
+        git("update-index", "--add", "--replace", "-z", "--stdin", feed=joined(files), index=index)
+        tree = git("write-tree", index=index)
+    sys.stdout.buffer.write(tree)
+    sys.stdout.flush()
+    wanted = tree + f"^{commit}^{{tree}}\n".encode()
+    git("pack-objects", "--revs", "--stdout", "--window=0", "-q", feed=wanted, stdout=None)
+
+
+@contextlib.contextmanager
+def scratch_index() -> Iterator[str]:
+    path = f"{INDEX}.{os.getpid()}"
+    shutil.copyfile(INDEX, path)
+    try:
+        yield path
+    finally:
+        os.remove(path)
+
+
+def touched(index: str) -> list[str]:
+    """The tracked paths that may have changed.
+
+    An image keeps only the size and the whole seconds of a file, so that is all git compares,
+    and it would miss `mv a b`. The change time, which no command can set, finds the rest.
+    """
+    found = set(split(git("diff-files", "--name-only", "-z", "--ignore-submodules", index=index)))
+    since = os.stat(STARTED).st_ctime_ns
+    large = recall("lfs")
+    for entry in split(git("ls-files", "-z", "--stage", index=index)):
+        path = entry[entry.index("\t") + 1 :]
+        try:
+            status = os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            found.add(path)
+            continue
+        except OSError as error:
+            raise Refused(f"{path}: {error.strerror}.") from None
+        if status.st_ctime_ns < since or (entry[:6] == SUBMODULE and stat.S_ISDIR(status.st_mode)):
+            continue
+        if not (path in large and stat.S_ISREG(status.st_mode) and _sha256(path) == large[path]):
+            found.add(path)
+    return sorted(found)
+
+
+def untracked(index: str) -> list[str]:
+    """The files that are neither tracked nor ignored, also those in a nested repository."""
+    placeholders: list[str] = []
+    while True:
+        paths = split(git("ls-files", "-z", "--others", "--exclude-standard", index=index))
+        nested = [f"{path}.nightcrew-placeholder" for path in paths if path.endswith("/")]
+        if set(nested) <= set(placeholders):
+            forget(placeholders, index)
+            return paths
+        # Git looks into a folder that has a `.git` only if it tracks something there.
+        _enter((f"100644 {EMPTY_FILE}\t{path}" for path in nested), index)
+        placeholders += nested
+
+
+def forget(paths: list[str], index: str) -> None:
+    if paths:
+        _enter((f"0 {NO_OBJECT}\t{path}" for path in paths), index)
+
+
+def _enter(entries: Iterable[str], index: str) -> None:
+    git("update-index", "-z", "--index-info", feed=joined(entries), index=index)
+
+
+def _files(paths: list[str]) -> dict[str, int]:
+    """The size of each of these that git can hold: a file or a link, not behind another link."""
+    direct = functools.lru_cache(None)(lambda folder: os.path.realpath(folder) == folder)
+    sizes = {}
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+            status = os.lstat(path)
+            plain = stat.S_ISREG(status.st_mode)
+            folder = os.path.dirname(f"{WORKSPACE}/{path}")
+            if (plain or stat.S_ISLNK(status.st_mode)) and direct(folder):
+                sizes[path] = status.st_size
+                if plain and not status.st_mode & stat.S_IRUSR:
+                    os.chmod(path, status.st_mode | stat.S_IRUSR)
+    return sizes
+
+
+def _check_size(files: dict[str, int], limit_bytes: int) -> None:
+    if sum(files.values()) > limit_bytes:
+        sizes: collections.Counter[str] = collections.Counter()
+        for path, size in files.items():
+            sizes[path.partition("/")[0]] += size
+        largest = ", ".join(f"{name} ({size >> 20:,} MB)" for name, size in sizes.most_common(3))
+        raise Refused(f"The changed files pass {limit_bytes >> 20:,} MB. The largest: {largest}.")
+
+
+def _sha256(path: str) -> str:
+    import hashlib  # loads OpenSSL, which few sandboxes need
+
+    digest = hashlib.sha256()
+    with open(path, "rb") as file:
+        while data := file.read(1 << 20):
+            digest.update(data)
+    return digest.hexdigest()

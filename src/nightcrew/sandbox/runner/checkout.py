@@ -1,0 +1,138 @@
+"""Puts commits, submodules and large files into the working tree. Each reads the call's stream."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import sys
+import time
+
+from . import changes
+from .git import INDEX, PRIVATE, git, joined, recall, record, save
+from .layout import CERTIFICATE, HISTORY, STATE, WORKSPACE
+
+AGENTS = f"{WORKSPACE}/.git"
+BRANCH = "refs/heads/work"
+SEALED = f"{STATE}/sealed"
+
+CONFIG = """\
+[core]
+\trepositoryformatversion = 0
+\tfilemode = true
+\tcheckStat = minimal
+\ttrustctime = false
+[checkout]
+\tworkers = 0
+[gc]
+\tauto = 0
+[user]
+\tname = Nightcrew
+\temail = nightcrew@localhost
+"""
+# This outranks `.gitattributes`, so a file has the same bytes in the tree and on disk.
+ATTRIBUTES = "* -text -eol -filter -ident -working-tree-encoding\n"
+
+
+def seed(certificate: str, shallow: list[str]) -> None:
+    """Make both repositories, and index the history for the worker to hand to root."""
+    save(CERTIFICATE, certificate)
+    _create(PRIVATE)
+    _create(AGENTS)
+    receive(shallow)
+
+
+def adopt_history() -> None:
+    shutil.rmtree(f"{PRIVATE}/objects/pack")
+    os.mkdir(f"{PRIVATE}/objects/pack")
+    save(f"{PRIVATE}/objects/info/alternates", f"{HISTORY}\n")
+    save(f"{AGENTS}/objects/info/alternates", f"{HISTORY}\n{PRIVATE}/objects\n")
+
+
+def receive(shallow: list[str]) -> None:
+    git("index-pack", "--stdin", feed=None)
+    _cut_history(AGENTS, shallow)
+
+
+def switch(tree: str, submodules: dict[str, str], lfs: dict[str, str]) -> None:
+    """Make the working tree equal `tree`, and write the numbers of the attachments to send."""
+    if os.path.exists(SEALED):
+        # Python and make tell a changed file by its time, which an image keeps in whole seconds.
+        time.sleep(min(max(int(os.stat(SEALED).st_mtime) + 1.02 - time.time(), 0), 1.02))
+    kept, stale = _compare("lfs", lfs)
+    if stale:
+        git("update-index", "--no-skip-worktree", "-z", "--stdin", feed=joined(stale))
+    present, stale = _compare("submodules", submodules)
+    for path in stale:
+        shutil.rmtree(path, ignore_errors=True)
+    present = {path: oid for path, oid in present.items() if os.path.isdir(f"{path}/.git")}
+    record("submodules", present)
+    record("lfs", kept)
+    git("read-tree", "--reset", "-u", tree)
+    placed = {*present, *kept}
+    json.dump([n for n, path in enumerate([*submodules, *lfs]) if path not in placed], sys.stdout)
+
+
+def add_submodule(path: str, commit: str, shallow: list[str]) -> None:
+    folder = os.path.join(WORKSPACE, path)
+    repository = f"{folder}/.git"
+    _create(repository)
+    _cut_history(repository, shallow)
+    git("index-pack", "--stdin", feed=None, repository=repository, folder=folder)
+    save(f"{repository}/HEAD", f"{commit}\n")
+    git("read-tree", "--reset", "-u", commit, repository=repository, folder=folder)
+    record("submodules", {**recall("submodules"), path: commit})
+
+
+def add_large_file(path: str) -> None:
+    with open(path, "wb") as file:
+        shutil.copyfileobj(sys.stdin.buffer, file)
+
+
+def point(commit: str, lfs: dict[str, str]) -> None:
+    """Show the agent's repository as on `commit`, with the rest of the tree as its changes."""
+    if lfs:
+        git("update-index", "--skip-worktree", "-z", "--stdin", feed=joined(lfs))
+        record("lfs", lfs)
+    shutil.copyfile(INDEX, f"{AGENTS}/index")
+    save(f"{AGENTS}/{BRANCH}", f"{commit}\n")
+    git("read-tree", "--reset", commit, repository=AGENTS)
+
+
+def settle(commit: str, tree: str) -> None:
+    """After setup: undo its changes to tracked files, and note the files that it added."""
+    lfs = recall("lfs")
+    with changes.scratch_index() as index:
+        record("leftovers", dict.fromkeys(changes.untracked(index)))
+    # Entries without times make git compare content, and so rewrite only what really differs.
+    if suspects := [path for path in changes.touched(INDEX) if path not in lfs]:
+        changes.forget(suspects, INDEX)
+        git("read-tree", "--reset", tree)
+        git("update-index", "-q", "--ignore-submodules", "--refresh")
+        git("read-tree", "--reset", "-u", tree)
+    point(commit, {})
+
+
+def seal(commit: str, tree: str) -> None:
+    settle(commit, tree)
+    save(SEALED, "")
+
+
+def _compare(name: str, wanted: dict[str, str]) -> tuple[dict[str, str], list[str]]:
+    """Split what an earlier checkout placed into what can stay and what is stale."""
+    placed = recall(name)
+    kept = {path: oid for path, oid in placed.items() if wanted.get(path) == oid}
+    return kept, sorted(placed.keys() - kept.keys())
+
+
+def _cut_history(repository: str, shallow: list[str]) -> None:
+    if shallow:
+        save(f"{repository}/shallow", "".join(f"{commit}\n" for commit in shallow))
+
+
+def _create(repository: str) -> None:
+    for folder in ("objects/pack", "refs/heads"):
+        os.makedirs(f"{repository}/{folder}", exist_ok=True)
+    save(f"{repository}/HEAD", f"ref: {BRANCH}\n")
+    save(f"{repository}/config", CONFIG)
+    save(f"{repository}/info/attributes", ATTRIBUTES)

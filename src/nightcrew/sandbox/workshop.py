@@ -1,0 +1,241 @@
+"""One job's source of sandboxes, all from one snapshot of one repository."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import dataclass
+from types import SimpleNamespace as Attachments
+from typing import NamedTuple
+
+from nightcrew.domain.environment import Environment
+from nightcrew.domain.errors import Halt
+from nightcrew.domain.events import Emit, note
+from nightcrew.domain.states import Reason
+from nightcrew.repo.mirror import Mirror, Remote
+from nightcrew.sandbox import delivery
+from nightcrew.sandbox.containers import Container, Containers
+from nightcrew.sandbox.engine import ImageGone
+from nightcrew.sandbox.gateway.authority import Authority
+from nightcrew.sandbox.gateway.proxy import Gateway
+from nightcrew.sandbox.gateway.rules import Credential, Rules
+from nightcrew.sandbox.gateway.upstream import Upstream
+from nightcrew.sandbox.images import Images
+from nightcrew.sandbox.pipe import Reply
+from nightcrew.sandbox.pool import Pool
+from nightcrew.sandbox.runner.layout import Refused
+from nightcrew.sandbox.services import start_service
+from nightcrew.sandbox.setup import run_setup
+from nightcrew.sandbox.snapshots import Snapshot, Snapshots, dependency_digest, digest
+from nightcrew.sandbox.tunnel import carry_connections
+from nightcrew.sandbox.variables import sandbox_variables
+from nightcrew.sandbox.watchdog import enforce_limits
+from nightcrew.sandbox.workspace import GRACE_SECONDS, SetupFailed, Workspace, run_task
+from nightcrew.settings import Resources, Settings
+
+LAYOUT = 1  # raise this when the runner can no longer use the snapshots of an earlier version
+
+
+async def _no_remote(_url: str) -> Remote | None:
+    return None
+
+
+@dataclass(frozen=True)
+class Access:
+    """What the worker may read for a job. None of it enters a sandbox."""
+
+    credentials: Sequence[Credential] = ()
+    remote_for: Callable[[str], Awaitable[Remote | None]] = _no_remote  # for submodules and LFS
+    origin: str = ""  # the repository's own URL or path, which theirs may be relative to
+
+
+class Shared(NamedTuple):
+    """What all the workshops of a process use."""
+
+    settings: Settings
+    authority: Authority
+    upstream: Upstream
+    images: Images
+    containers: Containers
+    pool: Pool
+    snapshots: Snapshots
+
+
+class Workshop:
+    """Get one from `Sandboxes.workshop`."""
+
+    _snapshot: Snapshot
+
+    def __init__(
+        self,
+        shared: Shared,
+        mirror: Mirror,
+        environment: Environment,
+        resources: Resources,
+        job_id: str,
+        access: Access,
+        emit: Emit,
+    ) -> None:
+        self.mirror = mirror
+        self.environment = environment
+        self._shared = shared
+        self._resources = resources
+        self._job_id = job_id
+        self._access = access
+        self._emit = emit
+        self._private = sorted(credential.url_prefix for credential in access.credentials)
+        self._env = sandbox_variables(shared.settings.github_web_url, self._private)
+        self._env |= environment.env
+        self._closed_seconds = 0.0
+        self._open_since: dict[Container, float] = {}
+        self._gateways: list[Gateway] = []
+
+    @property
+    def seconds(self) -> float:
+        now = time.monotonic()
+        return self._closed_seconds + sum(now - since for since in self._open_since.values())
+
+    @property
+    def network_bytes(self) -> int:
+        return sum(gateway.bytes for gateway in self._gateways)
+
+    @property
+    def blocked_hosts(self) -> Counter[str]:
+        """How often each host was refused, apart from during trusted setup."""
+        listed = (gateway for gateway in self._gateways if gateway.rules.hosts is not None)
+        return sum((gateway.blocked for gateway in listed), Counter())
+
+    async def prepare(self, trusted_commit: str) -> None:
+        """Find or build the snapshot."""
+        shared, environment = self._shared, self.environment
+        image = await shared.images.ensure(environment, self._emit)
+        key = digest(
+            LAYOUT,
+            self.mirror.id,
+            image,
+            shared.authority.fingerprint,
+            environment.model_dump(include={"setup", "env", "services", "lfs"}),
+            await self._dependencies(trusted_commit),
+            self._private,  # a job with less access must not find what this access fetched
+        )
+        self._snapshot = await shared.snapshots.ensure(
+            key, self.mirror, trusted_commit, lambda: self._build(image, key, trusted_commit)
+        )
+        shared.pool.warm(self._snapshot.image, self._resources)
+
+    @asynccontextmanager
+    async def open(
+        self, commit: str, tree: str | None = None, *, strict: bool = True
+    ) -> AsyncIterator[Workspace]:
+        """An unused sandbox with HEAD at `commit` and `tree` as its working tree.
+
+        Raises `SetupFailed`, or without `strict` leaves it in the workspace's `setup_failure`.
+        """
+        snapshot = self._snapshot
+        tree = tree or await self.mirror.tree_of(commit)
+        same_tree = tree == await self.mirror.tree_of(snapshot.commit)
+        hosts = snapshot.hosts | set(self.environment.allowed_hosts)
+        try:
+            container = await self._shared.pool.take(snapshot.image, self._resources)
+        except ImageGone:
+            self._shared.snapshots.doubt(snapshot)
+            raise
+        async with self._occupy(container, commit, hosts) as box:
+            async with _explained():
+                if commit != snapshot.commit or not same_tree:
+                    pipe = container.pipe
+                    await delivery.send_commits(pipe, self.mirror, [commit, tree], snapshot.commit)
+                    await delivery.check_out(pipe, commit, tree, await self._attachments(commit))
+                await self._catch_up(container, box, tree, same_tree, strict)
+            yield box
+
+    async def _catch_up(
+        self, container: Container, box: Workspace, tree: str, same_tree: bool, strict: bool
+    ) -> None:
+        """Bring what setup made in line with the tree, so that stale code cannot pass."""
+        environment, steps = self.environment, {}
+        if not same_tree:
+            before = await self._dependencies(self._snapshot.commit)
+            if await self._dependencies(tree) != before:
+                steps["setup"] = environment.setup
+        # A service starts empty, so whatever setup put into it has to be made again too.
+        if (environment.services or not same_tree) and environment.refresh != steps.get("setup"):
+            steps["refresh"] = environment.refresh
+        if not any(steps.values()):
+            return
+        try:
+            for key, commands in steps.items():
+                await run_setup(box, key, commands, self._emit)
+        except SetupFailed as failure:
+            if strict:
+                raise
+            box.setup_failure = failure
+        await run_task(container.pipe, "settle", commit=box.commit, tree=tree)
+
+    async def _build(self, image: str, key: str, commit: str) -> None:
+        shared, mirror = self._shared, self.mirror
+        await self._emit(note("Setting up the repository. Later jobs start from a snapshot."))
+        tree, attachments = await mirror.tree_of(commit), await self._attachments(commit)
+        container = await shared.containers.start(image, self._resources)
+        async with self._occupy(container, commit, hosts=None) as box, _explained():
+            pipe, certificate = container.pipe, shared.authority.certificate_pem
+            engine = shared.containers.engine
+            await delivery.send_history(container, engine, mirror, commit, certificate)
+            await delivery.check_out(pipe, commit, tree, attachments)
+            try:
+                await run_setup(box, "setup", self.environment.setup, self._emit)
+            except SetupFailed as failure:
+                failure.detail = " ".join([failure.detail, *attachments.missing[:3]])
+                raise
+            await pipe.call("stop", Reply, within_seconds=GRACE_SECONDS, limit=None)
+            await run_task(pipe, "seal", commit=commit, tree=tree)
+            await shared.snapshots.save(container, key, mirror, commit, box.gateway.reached)
+
+    @asynccontextmanager
+    async def _occupy(
+        self, container: Container, commit: str, hosts: frozenset[str] | None
+    ) -> AsyncIterator[Workspace]:
+        """Give a sandbox its gateway, limits and services, and discard it afterwards."""
+        shared = self._shared
+        async with AsyncExitStack() as cleanup:
+            cleanup.callback(self._release, container)
+            container.job_id, container.repository_id = self._job_id, self.mirror.id
+            self._open_since[container] = time.monotonic()
+            rules = Rules(hosts, shared.settings.gateway_addresses, self._access.credentials)
+            gateway = Gateway(shared.authority, rules, shared.upstream)
+            self._gateways.append(gateway)
+            for duty in (
+                carry_connections(container.pipe, gateway),
+                enforce_limits(container, shared.containers.engine),
+            ):
+                cleanup.push_async_callback(_stop, asyncio.create_task(duty))
+            box = Workspace(container.pipe, gateway, self.mirror, commit, self._env)
+            for service in self.environment.services:
+                image = await shared.images.pull(service.image, self._emit)
+                await start_service(shared.containers, container, box, service, image, cleanup)
+            yield box
+
+    def _release(self, container: Container) -> None:
+        self._closed_seconds += time.monotonic() - self._open_since.pop(container)
+        self._shared.containers.discard(container)
+
+    async def _dependencies(self, treeish: str) -> str:
+        return await dependency_digest(self.mirror, treeish, self.environment.dependency_files)
+
+    async def _attachments(self, commit: str) -> Attachments:
+        return Attachments(submodules=(), large_files=(), missing=())
+
+
+@asynccontextmanager
+async def _explained() -> AsyncIterator[None]:
+    try:
+        yield
+    except Refused as refusal:
+        detail = "The repository could not be checked out in its sandbox."
+        raise Halt(Reason.SANDBOX_ERROR, detail, output=str(refusal)) from None
+
+
+async def _stop(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.gather(task, return_exceptions=True)
