@@ -88,6 +88,31 @@ class Repo:
         return mirror
 
 
+def serve_git(root):
+    """A page for `tests.support.gateway.Origin` that serves the repositories under `root`."""
+
+    def page(handler):
+        path, _, query = handler.path.partition("?")
+        env = {
+            **ENV,
+            **{f"HTTP_{k.upper().replace('-', '_')}": v for k, v in handler.headers.items()},
+            "CONTENT_TYPE": handler.headers.get("content-type", ""),
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROJECT_ROOT": str(root),
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "REMOTE_USER": "maintainer",
+            "REQUEST_METHOD": handler.command,
+        }
+        command = ["git", "http-backend"]
+        done = subprocess.run(command, env=env, input=handler.body, capture_output=True)
+        head, _, body = done.stdout.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().lower().splitlines())
+        return int(headers.pop("status", "200")[:3]), headers, body
+
+    return page
+
+
 @pytest.fixture
 def mirrors(tmp_path):
     return Mirrors(tmp_path / "mirrors")
