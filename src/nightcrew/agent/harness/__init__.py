@@ -1,0 +1,1 @@
+"""Other agents, run inside the sandbox."""

@@ -1,0 +1,33 @@
+"""One turn of the agent: from the letters in the inbox to an outcome and a checkpoint."""
+
+from contextlib import aclosing
+
+from nightcrew.agent.allowance import Allowance
+from nightcrew.agent.assignment import Assignment
+from nightcrew.agent.desk import open_desk
+from nightcrew.domain.outcome import Outcome
+from nightcrew.domain.progress import Checkpoint
+
+
+async def work(assignment: Assignment) -> Outcome:
+    """Raises `Halt` or `Temporary`. Cancelling stops it at once, in mid-command or mid-call."""
+    # Imported here, so that loading the pipeline does not load the model library.
+    from nightcrew.agent import loop
+    from nightcrew.agent.caller import Caller
+
+    journal = assignment.journal
+    entries = await journal.transcript()
+    saved = await journal.latest_checkpoint() or await _first_checkpoint(assignment)
+    allowance = Allowance(assignment.calls_left, assignment.seconds_left)
+    async with (
+        open_desk(assignment, allowance, saved) as desk,
+        aclosing(Caller(assignment.model, assignment.settings, journal)) as caller,
+        allowance.timed(),
+    ):
+        return await loop.run(assignment, entries, desk, caller, allowance)
+
+
+async def _first_checkpoint(assignment: Assignment) -> Checkpoint:
+    tree = await assignment.workshop.mirror.tree_of(assignment.start)
+    await assignment.journal.checkpoint(assignment.start, tree, b"", 0)
+    return Checkpoint(start=assignment.start, tree=tree, pack=b"", position=0)

@@ -1,0 +1,114 @@
+"""The agent at work on a real journal and sandbox, against a scripted model.
+
+    job = await make_job([call("run_command", command="ls"), finish()], NIGHTCREW_MODELS="...")
+    outcome = await job.work()
+    job.model.requests, await job.results(), await job.file("app.py"), await job.record()
+
+`scripted(script)` gives a running `ScriptedModel` alone.
+"""
+
+import itertools
+from contextlib import AsyncExitStack
+
+import pytest
+
+from nightcrew.domain.request import Orders, Subject
+
+FILES = {
+    "app.py": "def add(a, b):\n    return a - b\n",
+    "README.md": "A sample.\n",
+    "lib/numbers.py": "ONE = 1\nTWO = 2\n",
+}
+
+
+def a_request(**changes):
+    from tests.support import store  # pytest must be the first to import a plugin
+
+    return store.a_request(**changes)
+
+
+class AgentJob:
+    def __init__(self, store, lease, settings, workshop, model, subject):
+        self.store, self.settings, self.workshop, self.model = store, settings, workshop, model
+        self.journal = lease.journal
+        self.id = self.journal.job_id
+        self.commit = workshop.repo.head
+        self._subject = subject
+
+    async def work(self, *, config=b"", **changes):
+        from nightcrew.agent.assignment import Assignment
+        from nightcrew.agent.models import choose_model
+        from nightcrew.agent.work import work
+        from nightcrew.repo.config import parse_config
+
+        fields = {
+            "workshop": self.workshop,
+            "start": self.commit,
+            "trusted_commit": self.commit,
+            "config": parse_config(config),
+            "journal": self.journal,
+            "settings": self.settings,
+            "model": choose_model(self.settings),
+            "repository": "acme/widgets",
+            "trusted": True,
+            "calls_left": 100,
+            "seconds_left": 240,
+        }
+        return await work(Assignment(**fields | changes))
+
+    async def tell(self, letter, **more):
+        request = a_request(letter=letter, subject=self._subject, **more)
+        await self.store.inbox.submit(request, max_queued=1000)
+
+    async def record(self):
+        return await self.store.jobs.get(self.id)
+
+    async def events(self, kind=None):
+        found = await self.store.jobs.events(self.id)
+        return [event for _, _, event in found if kind in (None, event.kind)]
+
+    async def results(self):
+        return [event.text for event in await self.events("tool_result")]
+
+    async def notes(self):
+        return "\n".join(event.text for event in await self.events("note"))
+
+    async def file(self, path):
+        """Its bytes in the latest checkpoint, or None."""
+        checkpoint = await self.journal.latest_checkpoint()
+        return await self.workshop.mirror.read(checkpoint.tree, path)
+
+
+@pytest.fixture
+async def scripted():
+    from nightcrew.demo.model import ScriptedModel
+
+    async with AsyncExitStack() as stack:
+        yield lambda script: stack.enter_async_context(ScriptedModel(script))
+
+
+@pytest.fixture
+def make_job(store, variables, scripted, make_workshop):
+    from nightcrew.settings import load_settings
+
+    numbers = itertools.count(1)
+
+    async def make(
+        script, *, files=None, letter="Fix add.", images=(), budget=25, shop=None, **changes
+    ):
+        """`files` are committed on top of the usual ones. A variable that is None is unset."""
+        model = await scripted(script)
+        chosen = {**variables, **model.variables, "NIGHTCREW_BACKOFF_SECONDS": "0.001", **changes}
+        settings = load_settings({name: value for name, value in chosen.items() if value})
+        workshop = shop or await make_workshop(FILES)
+        if files:
+            workshop.repo.commit(files)
+            await workshop.repo.mirror()
+        subject = Subject(kind="issue", number=next(numbers))
+        orders = Orders(limits={"max_cost_usd": budget})
+        request = a_request(letter=letter, images=images, subject=subject, orders=orders)
+        job, _ = await store.inbox.submit(request, max_queued=1000)
+        lease = await store.claims.seize(job.id, "test", settings)
+        return AgentJob(store, lease, settings, workshop, model, subject)
+
+    return make
