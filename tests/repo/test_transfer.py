@@ -232,3 +232,16 @@ async def test_git_gets_no_other_secret_and_ends_with_its_task(
     assert len(list(Path("/dev/fd").iterdir())) <= descriptors + 1  # the server's own socket
     assert "model-key" not in (tmp_path / "env").read_text()
     assert "Basic" not in (tmp_path / "args").read_text()
+
+
+async def test_a_pull_requests_head_is_fetched_without_listing_the_others(make_repo, server):
+    repo, serve, answers = make_repo({"a": "1"}), server.otherwise, []
+    mirror, head = await repo.mirror(), repo.git("commit-tree", repo.tree(), "-m", "Theirs")
+    for number in (1, 2):
+        repo.git("update-ref", f"refs/pull/{number}/head", head)
+    server.otherwise = lambda handler: answers.append(serve(handler)) or answers[-1]
+
+    refs = [MAIN, "refs/pull/1/head", "refs/pull/9/head"]
+    assert await mirror.fetch(over_http(server, repo), refs) == {MAIN: repo.head, refs[1]: head}
+    assert await mirror.has(head)
+    assert not any(b"refs/pull/2" in body for _, _, body in answers)

@@ -6,6 +6,7 @@ each fetched tip, so jobs that fetch the same name from a fork and its base cann
 """
 
 import asyncio
+import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
@@ -24,6 +25,7 @@ __all__ = ["Change", "Entry", "Identity", "Merge", "Mirror", "PushRejected", "Re
 
 _trees: Answers[str] = Answers(400_000)
 _files: Answers[dict[str, Entry]] = Answers(700_000)
+_configs: Answers[dict[str, str]] = Answers(10_000)
 _changes: Answers[list[Change]] = Answers(100_000)
 
 
@@ -41,8 +43,12 @@ class Mirror:
 
     async def fetch(self, remote: Remote, refs: Sequence[str]) -> dict[str, str]:
         """Bring in these refs (full names or `HEAD`). Those that the remote lacks are left out."""
-        found = await self.remote_refs(remote, *refs) if refs else {}
+        pulls = [ref for ref in refs if re.fullmatch(r"refs/pull/\d+/\w+", ref)]
+        others = [ref for ref in refs if ref not in pulls]
+        found = await self.remote_refs(remote, *others) if others else {}
         await self.fetch_commits(remote, found.values())
+        for ref in pulls:
+            found |= await transfer.fetch_by_name(self._git, remote, ref)
         return found
 
     async def fetch_commits(self, remote: Remote, commits: Iterable[str]) -> None:
@@ -119,6 +125,19 @@ class Mirror:
         if oids:
             await self._git.run("cat-file", "--batch", stdin=lines(*oids.values()), read=read)
         return dict(zip(oids, contents, strict=True))
+
+    async def read_config(self, treeish: str, path: str) -> Mapping[str, str]:
+        """A file in git's configuration format. Empty if it is missing or malformed."""
+        if not (entry := (await self.files(treeish)).get(path)):
+            return {}
+
+        async def find() -> dict[str, str]:
+            options = ("--no-includes", "-z", "--list", f"--blob={entry.oid}")
+            result = await self._git.attempt("config", *options)
+            rows = [] if result.status else objects.records(result.output)
+            return {key: value for key, _, value in (row.partition("\n") for row in rows)}
+
+        return await _configs.get((self.path, entry.oid), find)
 
     async def diff(self, a: str, b: str) -> list[Change]:
         async def find() -> list[Change]:

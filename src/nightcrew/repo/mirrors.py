@@ -13,10 +13,11 @@ from urllib.parse import quote
 
 from nightcrew.repo.locks import try_lock, wait_for_lock
 from nightcrew.repo.mirror import Mirror
+from nightcrew.repo.transfer import MARKS
 
 ABANDONED_SECONDS = 24 * 3600
 
-_FOLDERS = ("objects/pack", "objects/info", "refs/fetched", "info", "scratch")
+_FOLDERS = ("objects/pack", "objects/info", MARKS, "info", "scratch")
 _FILES = {
     "HEAD": "ref: refs/heads/none\n",
     "info/all-binary": "* -diff\n",

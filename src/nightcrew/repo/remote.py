@@ -13,12 +13,11 @@ from nightcrew.repo.git import Git, Result, failure
 Rejection = Literal["moved", "workflow", "protected", "secret", "rules", "denied"]
 
 _NETWORK_VARIABLE = re.compile(r"(?i:(https?|all|no)_proxy)|SSL_CERT_(FILE|DIR)|GIT_SSL_CA\w+")
-_PASSING = re.compile(
-    r"returned error: (30\d|401|408|429|5\d\d)|Authentication failed|could not read Username"
-    r"|unable to access (?!.*returned error)|RPC failed(?!; HTTP 4(?!01|08|29))|early EOF"
-    r"|unexpected disconnect(?! while reading sideband packet\nfatal: the remote end)"
-    r"|not our ref|unadvertised object|Internal Server Error|fatal error in commit_refs"
-    r"|Unable to determine if workflow can be created|expected flush after ref listing"
+_UNAUTHORISED = r"(returned error:|HTTP) 401|Authentication failed|could not read Username"
+_LASTING = r"(returned error:|HTTP) 4(?!01|08|29)\d\d"
+_PASSING = (
+    r"unable to access|RPC failed|early EOF|unexpected disconnect|Internal Server Error"
+    r"|expected flush after ref listing|fatal error in commit_refs|Unable to determine if workflow"
 )
 # In order: a refused secret is also a rule violation.
 _REJECTIONS: dict[Rejection, str] = {
@@ -50,7 +49,7 @@ class Remote:
 
     def connect(self, git: Git) -> Git:
         """Git with the machine's proxy and trust store, and the token in its environment alone."""
-        env = {k: v for k, v in os.environ.items() if _NETWORK_VARIABLE.fullmatch(k)}
+        env = {name: os.environ[name] for name in os.environ if _NETWORK_VARIABLE.fullmatch(name)}
         if bundle := env.get("SSL_CERT_FILE"):
             env.setdefault("GIT_SSL_CAINFO", bundle)
         if self.authorization:
@@ -60,9 +59,10 @@ class Remote:
         return git.using(**env)
 
     def failure(self, command: str, result: Result) -> Halt | Temporary:
-        """A rejected token may pass too, since the next attempt gets a fresh one."""
         said = self._said(result)
-        if _PASSING.search(said):
+        if re.search(r"not our ref|unadvertised object", said):
+            return UnknownCommit(f"{self.url} does not have the commit: {said[-500:]}")
+        if self._may_pass(said):
             return Temporary(f"git {command} could not reach {self.url}: {said[-500:]}")
         return failure(f"{command} of {self.url}", result._replace(errors=said))
 
@@ -71,15 +71,24 @@ class Remote:
         for kind, pattern in _REJECTIONS.items():
             if re.search(pattern, said):
                 return PushRejected(kind, said)
-        if "[remote rejected]" in said and not _PASSING.search(said):
+        if "[remote rejected]" in said and not self._may_pass(said):
             return PushRejected("rules", said)
         return self.failure("push", result)
+
+    def _may_pass(self, said: str) -> bool:
+        if re.search(_UNAUTHORISED, said):
+            return bool(self.token)  # the next attempt gets a fresh one
+        return bool(re.search(_PASSING, said)) and not re.search(_LASTING, said)
 
     def _said(self, result: Result) -> str:
         said = f"{result.errors}\n{result.text}".strip()
         for secret in filter(None, (self.authorization, self.token)):
             said = said.replace(secret, "[redacted]")
         return said
+
+
+class UnknownCommit(Temporary):
+    """Just after a push, some of GitHub's replicas may not have the commit yet."""
 
 
 class PushRejected(Halt):

@@ -5,11 +5,12 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from nightcrew.repo.git import Git
+from nightcrew.repo.git import Git, Result
 from nightcrew.repo.locks import locked, try_lock
 from nightcrew.repo.objects import checked, lines
 from nightcrew.repo.remote import Remote
 
+MARKS = "refs/fetched"
 MOST_PACKS = 50
 MOST_MARKS = 200
 
@@ -42,33 +43,51 @@ async def list_refs(git: Git, remote: Remote, patterns: Sequence[str]) -> dict[s
 
 
 async def fetch(git: Git, remote: Remote, commits: Collection[str]) -> None:
-    marks = git.directory / "refs/fetched"
-    if all((marks / commit).exists() for commit in commits):
+    def unmarked() -> list[str]:
+        return [commit for commit in commits if not (git.directory / MARKS / commit).exists()]
+
+    if not unmarked():
         return
     async with locked(git.directory / "writing") as lock:
-        if not (new := [commit for commit in commits if not (marks / commit).exists()]):
-            return
-        (git.directory / "shallow.lock").unlink(missing_ok=True)  # its holder is dead
-        depth = "--unshallow" if (git.directory / "shallow").exists() else "--update-shallow"
-        options = (
-            "--quiet",
-            "--no-tags",
-            "--no-write-fetch-head",
-            "--no-auto-gc",
-            "--stdin",
-            depth,
-        )
-        result = await remote.connect(replace(git, locks=(lock,))).attempt(
-            "fetch", *options, "--", remote.location, stdin=lines(*new)
-        )
+        if new := unmarked():
+            result = await _fetch(replace(git, locks=(lock,)), remote, new)
+            if result.status:
+                raise remote.failure("fetch", result)
+            _mark(git, new)
+    await compact(git)
+
+
+async def fetch_by_name(git: Git, remote: Remote, ref: str) -> dict[str, str]:
+    """For a pull request's ref, which `list_refs` could find only by listing all of them."""
+    async with locked(git.directory / "writing") as lock:
+        result = await _fetch(replace(git, locks=(lock,)), remote, [ref])
+        if "couldn't find remote ref" in result.errors:
+            return {}
         if result.status:
             raise remote.failure("fetch", result)
-        for commit in new:  # written here, since git's own ref locks outlive a killed process
-            (git.directory / "mark").write_bytes(lines(commit))
-            (git.directory / "mark").replace(marks / commit)
-        for old in sorted(marks.iterdir(), key=os.path.getmtime)[:-MOST_MARKS]:
-            old.unlink()
+        commit = checked((git.directory / "FETCH_HEAD").read_bytes()[:40].decode())
+        _mark(git, [commit])
     await compact(git)
+    return {ref: commit}
+
+
+async def _fetch(git: Git, remote: Remote, wants: Sequence[str]) -> Result:
+    (git.directory / "shallow.lock").unlink(missing_ok=True)  # its holder is dead
+    depth = "--unshallow" if (git.directory / "shallow").exists() else "--update-shallow"
+    options = ("--quiet", "--no-tags", "--no-auto-gc", "--stdin", depth)
+    return await remote.connect(git).attempt(
+        "fetch", *options, "--", remote.location, stdin=lines(*wants)
+    )
+
+
+def _mark(git: Git, commits: Sequence[str]) -> None:
+    """These refs are written here, since git's own ref locks outlive a killed process."""
+    draft, marks = git.directory / "mark", git.directory / MARKS
+    for commit in commits:
+        draft.write_bytes(lines(commit))
+        draft.replace(marks / commit)
+    for old in sorted(marks.iterdir(), key=os.path.getmtime)[:-MOST_MARKS]:
+        old.unlink()
 
 
 async def push(git: Git, remote: Remote, commit: str, ref: str) -> None:
