@@ -2,6 +2,8 @@
 
 from enum import StrEnum
 
+from pydantic import field_validator
+
 from nightcrew.domain.value import Value
 
 
@@ -26,20 +28,28 @@ class FindingKind(StrEnum):
     DANGLING_POINTER = "dangling_pointer"
     JUNK = "junk"
     BLOCKED_HOST = "blocked_host"
+    REWRITTEN_FILE = "rewritten_file"
+    FLAKY_TEST = "flaky_test"
 
 
 class Finding(Value):
     kind: FindingKind
-    path: str
+    path: str  # empty when no one file is to blame
     detail: str
-    line: int | None = None
+    line: int | None = None  # in the verified tree
+
+    @field_validator("path", "detail", mode="before")
+    @classmethod
+    def _storable(cls, text: str) -> str:
+        """Git allows names that are not UTF-8, and JSON does not."""
+        return text.encode(errors="replace").decode()
 
 
 class CheckResult(Value):
     name: str
     command: str
     result: Result
-    verified: bool = True  # false when only an exit status says that the failure is inherited
+    verified: bool = True  # false when the result could hide a new failure; `detail` says why
     detail: str = ""  # a few words, such as "212 passed" or "passed when run again"
     output: str = ""  # the telling part of a failure
     seconds: float = 0
@@ -48,7 +58,8 @@ class CheckResult(Value):
 class Evidence(Value):
     """The tests that went from red to green."""
 
-    tests: tuple[str, ...]
+    tests: tuple[str, ...]  # the first few
+    more: int = 0  # how many others
     failure_before: str
     only_load_error: bool = False  # they failed to import or compile, and never ran
 
