@@ -7,11 +7,15 @@
 `scripted(script)` gives a running `ScriptedModel` alone.
 """
 
+import asyncio
+import base64
 import itertools
 from contextlib import AsyncExitStack
 
+import orjson
 import pytest
 
+from nightcrew.domain.errors import Halt
 from nightcrew.domain.request import Orders, Subject
 
 FILES = {
@@ -19,6 +23,31 @@ FILES = {
     "README.md": "A sample.\n",
     "lib/numbers.py": "ONE = 1\nTWO = 2\n",
 }
+PIXEL = base64.b64decode(
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="
+)
+
+
+def extends(requests, field="messages"):
+    """Whether each request starts with all of the one before, byte for byte."""
+    sent = [orjson.dumps([r.body["tools"], *r.body[field]])[:-1] for r in requests]
+    return all(later.startswith(earlier) for earlier, later in itertools.pairwise(sent))
+
+
+async def stop_when(work, ready):
+    """Cancel a turn once `await ready()` is true, as a stop or a hand-over does."""
+    task = asyncio.create_task(work)
+    while not (task.done() or await ready()):
+        await asyncio.sleep(0.02)
+    task.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await task
+
+
+async def halt_of(work):
+    with pytest.raises(Halt) as raised:
+        await work
+    return raised.value
 
 
 def a_request(**changes):

@@ -63,7 +63,7 @@ class Caller:
                     await self._fall_back(fault)
 
     async def _persist(self, thread: Thread, tools: Toolset) -> Answer:
-        def wait(error: Exception) -> bool | float:
+        def wait(error: BaseException) -> bool | float:
             if not isinstance(error, Fault) or self._rejects_images(error, thread):
                 return False
             seconds = error.retry_after_seconds

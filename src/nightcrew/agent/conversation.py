@@ -41,11 +41,11 @@ class Conversation:
 
     @classmethod
     async def load(cls, journal: Journal, entries: Sequence[Entry]) -> Self:
-        def parse() -> Self:
+        def parse() -> list[Line]:
             read = ModelMessagesTypeAdapter.validate_json
-            return cls(journal, [Line(entry.id, read(entry.body)[0]) for entry in entries])
+            return [Line(entry.id, read(entry.body)[0]) for entry in entries]
 
-        return await asyncio.to_thread(parse)
+        return await asyncio.to_thread(lambda: cls(journal, parse()))
 
     async def add(
         self,
@@ -121,8 +121,8 @@ def opening(instructions: str, briefing: str) -> ModelRequest:
 def from_letter(letter: Letter) -> ModelRequest:
     text = scrub(letter.text)
     images = [BinaryContent(image.data, media_type=image.media_type) for image in letter.images]
-    content = [text, *images] if images else text
-    return ModelRequest([UserPromptPart(content)], metadata={"letter": True})
+    part = UserPromptPart([text, *images] if images else text)
+    return ModelRequest([part], metadata={"letter": True})
 
 
 def notice(text: str) -> ModelRequest:

@@ -63,7 +63,7 @@ class Desk:
     async def begin_change(self) -> None:
         await self.box()
         if self._unsaved_seconds >= MOST_UNSAVED_SECONDS:
-            await self._try_to_save()
+            await self.try_to_save()
         self._changes += 1
         self._began = time.monotonic()
 
@@ -88,7 +88,7 @@ class Desk:
         self.saved = Checkpoint(start=self.saved.start, tree=tree, pack=b"", position=position)
         self._saved_changes, self._unsaved_seconds = changes, 0
 
-    async def _try_to_save(self) -> None:
+    async def try_to_save(self) -> None:
         try:
             await self.save()
         except Halt as refusal:  # the agent may yet remove what is too large
@@ -102,7 +102,7 @@ class Desk:
                 changes = self._changes
                 await asyncio.sleep(QUIET_SECONDS)
                 if changes == self._changes:
-                    await self._try_to_save()
+                    await self.try_to_save()
 
     async def save_last(self) -> None:
         """Capture even a saved tree again, since a process left running may have written to it."""

@@ -84,9 +84,8 @@ def _bedrock(choice: Choice, _: httpx2.AsyncClient) -> Model:
     from pydantic_ai.models.bedrock import BedrockConverseModel
     from pydantic_ai.providers.bedrock import BedrockProvider
 
-    provider = BedrockProvider(
-        api_key=choice.key, base_url=choice.base_url, aws_read_timeout=CALL_TIMEOUT_SECONDS
-    )
+    options: dict[str, Any] = {"api_key": choice.key, "base_url": choice.base_url}
+    provider = BedrockProvider(aws_read_timeout=CALL_TIMEOUT_SECONDS, **options)
     # The provider takes no retry setting, and a hidden retry would spend without a reservation.
     client: Any = provider.client
     client.meta.events.unregister(

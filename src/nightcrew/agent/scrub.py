@@ -46,8 +46,10 @@ def _scrub_part(part: ModelResponsePart) -> ModelResponsePart:
     # A provider refuses signed reasoning that was altered. The model saw only scrubbed text.
     if isinstance(part, TextPart) or (isinstance(part, ThinkingPart) and not part.signature):
         return replace(part, content=scrub(part.content))
-    if not isinstance(part, ToolCallPart):
-        return part
+    return _scrub_call(part) if isinstance(part, ToolCallPart) else part
+
+
+def _scrub_call(part: ToolCallPart) -> ToolCallPart:
     part = replace(part, tool_name=scrub(part.tool_name))
     arguments = arguments_of(part)
     if arguments is None:  # some servers refuse a history that holds their own broken JSON

@@ -12,11 +12,15 @@ from nightcrew.domain.progress import Checkpoint
 async def work(assignment: Assignment) -> Outcome:
     """Raises `Halt` or `Temporary`. Cancelling stops it at once, in mid-command or mid-call."""
     # Imported here, so that loading the pipeline does not load the model library.
-    from nightcrew.agent import loop
     from nightcrew.agent.caller import Caller
 
     journal = assignment.journal
     entries = await journal.transcript()
+    # A conversation stays with whoever began it. The built-in agent's entries are JSON arrays.
+    if entries[0].body.startswith("[") if entries else assignment.config.harness == "builtin":
+        from nightcrew.agent.loop import run
+    else:
+        from nightcrew.agent.harness.driver import run
     saved = await journal.latest_checkpoint() or await _first_checkpoint(assignment)
     allowance = Allowance(assignment.calls_left, assignment.seconds_left)
     async with (
@@ -24,7 +28,7 @@ async def work(assignment: Assignment) -> Outcome:
         aclosing(Caller(assignment.model, assignment.settings, journal)) as caller,
         allowance.timed(),
     ):
-        return await loop.run(assignment, entries, desk, caller, allowance)
+        return await run(assignment, entries, desk, caller, allowance)
 
 
 async def _first_checkpoint(assignment: Assignment) -> Checkpoint:

@@ -9,16 +9,19 @@ the reply. `by_turn` makes a function from a list, for conversations that share 
 
 import asyncio
 import inspect
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Self
 
-import h11
 import orjson
+from starlette import requests
+from starlette.responses import Response
+from starlette.types import Receive, Scope, Send
 
-Json = dict[str, Any]
+from nightcrew.agent.harness.completions import Call, Completion, Json
+from nightcrew.demo.serving import serving
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,7 @@ class Reply:
     reports_usage: bool = True
     cut_off: bool = False
     delay_seconds: float = 0
-    status: int = 200  # 0 drops the connection with no answer
+    status: int = 200
     headers: Mapping[str, str] = field(default_factory=dict)
     body: Json | bytes | None = None  # sent as it is, in place of a completion
 
@@ -106,19 +109,14 @@ class ScriptedModel:
         self.script = script
         self.requests: list[Request] = []
         self.url = ""
-        self._connections: set[asyncio.Task[None]] = set()
+        self._stack = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
-        self._server = await asyncio.start_server(self._accept, "127.0.0.1", 0, backlog=512)
-        self.url = f"http://127.0.0.1:{self._server.sockets[0].getsockname()[1]}/v1"
+        self.url = await self._stack.enter_async_context(serving(self)) + "/v1"
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._server.close()
-        for task in self._connections:
-            task.cancel()
-        await asyncio.gather(*self._connections, return_exceptions=True)
-        await self._server.wait_closed()
+        await self._stack.aclose()
 
     @property
     def variables(self) -> dict[str, str]:
@@ -130,24 +128,18 @@ class ScriptedModel:
             "NIGHTCREW_MODEL_PRICE": "3,15",
         }
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(self._serve(reader, writer))
-        self._connections.add(task)
-        task.add_done_callback(self._connections.discard)
-        task.add_done_callback(lambda _: writer.close())
-
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with suppress(ConnectionError, h11.RemoteProtocolError):
-            while request := await _read(reader):
-                reply = await self._choose(request)
-                await asyncio.sleep(reply.delay_seconds)
-                if not reply.status:
-                    return
-                writer.write(_response(request, reply, len(self.requests)))
-                await writer.drain()
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        incoming = requests.Request(scope, receive)
+        # A caller may be killed, and the server may be stopped during a delay.
+        with suppress(requests.ClientDisconnect, asyncio.CancelledError):
+            request = Request(incoming.url.path, dict(incoming.headers), await incoming.body())
+            self.requests.append(request)
+            reply = await self._choose(request)
+            await asyncio.sleep(reply.delay_seconds)
+            kind, body = _encode(request, reply, len(self.requests))
+            await Response(body, reply.status, reply.headers, kind)(scope, receive, send)
 
     async def _choose(self, request: Request) -> Reply:
-        self.requests.append(request)
         if not callable(self.script):
             index = len(self.requests) - 1
             return self.script[index] if index < len(self.script) else _SCRIPT_ENDED
@@ -155,68 +147,17 @@ class ScriptedModel:
         return await reply if inspect.isawaitable(reply) else reply
 
 
-async def _read(reader: asyncio.StreamReader) -> Request | None:
-    connection, head, body = h11.Connection(h11.SERVER), None, bytearray()
-    while not isinstance(event := connection.next_event(), h11.EndOfMessage | h11.ConnectionClosed):
-        if event is h11.NEED_DATA:
-            connection.receive_data(await reader.read(1 << 20))
-        elif isinstance(event, h11.Request):
-            head = event
-        elif isinstance(event, h11.Data):
-            body += event.data
-    if head is None:
-        return None
-    headers = {name.decode(): value.decode() for name, value in head.headers}
-    return Request(head.target.decode(), headers, bytes(body))
-
-
-def _response(request: Request, reply: Reply, number: int) -> bytes:
-    kind = "application/json"
+def _encode(request: Request, reply: Reply, number: int) -> tuple[str, bytes]:
     if reply.body is not None:
         body = reply.body if isinstance(reply.body, bytes) else orjson.dumps(reply.body)
-    elif b'"stream":true' in request.raw:
-        events = [*map(orjson.dumps, _chunks(_completion(request, reply, number))), b"[DONE]"]
-        kind, body = "text/event-stream", b"".join(b"data: %s\n\n" % event for event in events)
-    else:
-        body = orjson.dumps(_completion(request, reply, number))
-    headers = {"content-type": kind, "content-length": str(len(body)), **reply.headers}
-    lines = [f"HTTP/1.1 {reply.status} Scripted", *(f"{k}: {v}" for k, v in headers.items())]
-    return "\r\n".join([*lines, "", ""]).encode() + body
-
-
-def _completion(request: Request, reply: Reply, number: int) -> Json:
-    message: Json = {"role": "assistant", "content": reply.text or None}
-    if reply.calls:
-        # The size of the request keeps ids apart when a resumed job meets a new server.
-        prefix = f"call_{len(request.raw)}_{number}"
-        message["tool_calls"] = [
-            {"id": f"{prefix}_{i}", "type": "function", "function": {"name": n, "arguments": a}}
-            for i, (n, a) in enumerate(reply.calls)
-        ]
-    reason = "length" if reply.cut_off else "tool_calls" if reply.calls else "stop"
-    read, written = reply.tokens or (len(request.raw) // 4, len(orjson.dumps(message)) // 4)
-    usage = {"prompt_tokens": read, "completion_tokens": written, "total_tokens": read + written}
-    return {
-        "id": f"chatcmpl-{number}",
-        "object": "chat.completion",
-        "created": 1,
-        "model": "scripted",
-        "choices": [{"index": 0, "message": message, "finish_reason": reason}],
-        "usage": usage if reply.reports_usage else None,
-    }
-
-
-def _chunks(completion: Json) -> Iterator[Json]:
-    (choice,) = completion["choices"]
-    chunk = completion | {"object": "chat.completion.chunk", "usage": None}
-    deltas = [{"role": "assistant", "content": choice["message"]["content"]}]
-    for index, tool_call in enumerate(choice["message"].get("tool_calls", ())):
-        deltas.append({"tool_calls": [{"index": index, **tool_call}]})
-    for delta in deltas:
-        yield chunk | {"choices": [{"index": 0, "delta": delta, "finish_reason": None}]}
-    yield chunk | {"choices": [{"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}]}
-    if completion["usage"]:
-        yield chunk | {"choices": [], "usage": completion["usage"]}
+        return "application/json", body
+    # The size of the request keeps ids apart when a resumed job meets a new server.
+    prefix = f"call_{len(request.raw)}_{number}"
+    calls = [Call(f"{prefix}_{index}", *call) for index, call in enumerate(reply.calls)]
+    written = len(orjson.dumps([reply.text, reply.calls])) // 4
+    tokens = (reply.tokens or (len(request.raw) // 4, written)) if reply.reports_usage else None
+    completion = Completion(reply.text or None, calls, reply.cut_off, tokens)
+    return completion.encode(streamed=b'"stream":true' in request.raw)
 
 
 def _text(message: Json) -> str:
