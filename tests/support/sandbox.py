@@ -90,3 +90,22 @@ def make_workshop(make_repo, sandboxes):
         return workshop
 
     return make
+
+
+@pytest.fixture
+async def box(make_workshop):
+    """An open sandbox on a repository with one file."""
+    workshop = await make_workshop()
+    async with workshop.open(workshop.repo.head) as opened:
+        yield opened
+
+
+async def sh(box, command):
+    """The output of a command that must succeed."""
+    result = await box.run(command, timeout_seconds=120)
+    assert result.exit_code == 0, result
+    return result.output
+
+
+async def until(box, condition):
+    await sh(box, f"until {condition}; do sleep 0.02; done")

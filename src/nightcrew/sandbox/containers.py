@@ -42,7 +42,9 @@ class Containers:
         self._directory = directory
         self._process = secrets.token_hex(8)
         directory.mkdir(parents=True, exist_ok=True)
-        self._alive = try_lock(directory / self._process)
+        unseen = directory.with_name(self._process)  # a sweep must never find it unlocked
+        self._alive = try_lock(unseen)
+        unseen.rename(directory / self._process)
 
     async def start(self, image: str, resources: Resources) -> Container:
         name, pipe = self._new_name("sandbox"), None
@@ -89,7 +91,7 @@ class Containers:
         known |= self._names
         orphans = [
             name
-            for name, labels in found
+            for name, labels in found.items()
             if name not in known and PROCESS in labels and not self._of_another(labels[PROCESS])
         ]
         await asyncio.gather(*map(self.engine.remove, orphans))

@@ -5,12 +5,13 @@ import os
 import ssl
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from docker import APIClient, DockerClient
-from docker.errors import APIError, DockerException, ImageNotFound, NotFound
+from docker.errors import APIError, DockerException, ImageNotFound
+from docker.types import LogConfig, Ulimit
 from urllib3.exceptions import HTTPError
 
 from nightcrew.domain.errors import Halt, Temporary
@@ -22,6 +23,7 @@ MEGABYTE = 1 << 20
 USER = "1000:1000"
 INSTALLATION = "nightcrew.installation"
 COMMIT_SECONDS = 1800
+THREADS = 32
 # What the entry point of a database image needs to make its folders and leave root.
 SERVICE_CAPABILITIES = ["CHOWN", "DAC_OVERRIDE", "FOWNER", "SETGID", "SETUID"]
 
@@ -30,8 +32,9 @@ class ImageGone(Temporary):
     """Someone removed the image."""
 
 
-class Listed(NamedTuple):
-    name: str
+class Image(NamedTuple):
+    id: str
+    tags: list[str]
     labels: dict[str, str]
 
 
@@ -43,7 +46,7 @@ def engine_faults() -> Iterator[None]:
         raise ImageGone(f"Docker answered: {error.explanation}") from error
     except APIError as error:
         if error.status_code == 400:  # the same request would be refused again
-            detail = "Docker refuses this worker's sandbox settings."
+            detail = "Docker refused to start a container."
             raise Halt(Reason.SANDBOX_ERROR, detail, output=error.explanation or "") from error
         raise Temporary(f"Docker answered: {error.explanation}") from error
     except (DockerException, HTTPError, OSError) as error:
@@ -58,24 +61,24 @@ class Engine:
         self._runtime = settings.sandbox_runtime
         self._label = {INSTALLATION: installation}
         # Threads of its own, or a few long commits would starve the loop's default pool.
-        self._threads = ThreadPoolExecutor(32, "docker")
+        self._threads = ThreadPoolExecutor(THREADS, "docker")
         self._connecting = asyncio.Lock()
         self._client: DockerClient | None = None
-        self._cpus = 1
+        self._cpus = 0
 
     async def client(self) -> DockerClient:
         async with self._connecting:
             self._client = self._client or await self._thread(self._connect)
         return self._client
 
-    def _connect(self) -> DockerClient:
+    def _connect(self, timeout_seconds: int = 60) -> DockerClient:
         variables = {**os.environ, **({"DOCKER_HOST": self._host} if self._host else {})}
         if variables.get("DOCKER_HOST", "").startswith("ssh:"):
             detail = "DOCKER_HOST cannot be an ssh:// address. Forward the socket, or use TLS."
             raise Halt(Reason.SANDBOX_ERROR, detail)
-        client = DockerClient.from_env(environment=variables, max_pool_size=32)
-        self._cpus = client.api.info()["NCPU"]
-        return client
+        return DockerClient.from_env(
+            environment=variables, timeout=timeout_seconds, max_pool_size=THREADS
+        )
 
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)
@@ -122,6 +125,7 @@ class Engine:
 
     async def _create(self, limits: Resources, host: dict[str, Any], **config: Any) -> None:
         def create(api: APIClient) -> None:
+            self._cpus = self._cpus or api.info()["NCPU"]  # the engine refuses more than it has
             memory, disk = limits.memory_mb * MEGABYTE, limits.disk_mb * MEGABYTE
             host_config = api.create_host_config(
                 **host,
@@ -129,15 +133,15 @@ class Engine:
                 cap_drop=["ALL"],
                 security_opt=["no-new-privileges"],
                 runtime=self._runtime,
-                log_config={"Type": "none"},
+                log_config=LogConfig(type="none"),
                 nano_cpus=int(min(limits.cpus, self._cpus) * 1e9),
                 mem_limit=memory,
                 memswap_limit=memory,
                 shm_size=memory // 2,
                 pids_limit=limits.processes,
                 ulimits=[
-                    {"Name": "fsize", "Soft": disk, "Hard": disk},
-                    {"Name": "core", "Soft": 0, "Hard": 0},
+                    Ulimit(name="fsize", soft=disk, hard=disk),
+                    Ulimit(name="core", soft=0, hard=0),
                 ],
             )
             # The operator's proxy settings, which the SDK would add, may hold a password.
@@ -178,7 +182,7 @@ class Engine:
         """Run a trusted command beside a container's own process."""
 
         def execute(api: APIClient) -> tuple[int, str]:
-            execution = api.exec_create(name, list(argv), user=user)
+            execution = api.exec_create(name, list(argv), user=user)["Id"]
             output = api.exec_start(execution)
             return api.exec_inspect(execution)["ExitCode"], output.decode(errors="replace")
 
@@ -201,38 +205,40 @@ class Engine:
         with suppress(Temporary, Halt):
             await self._call(remove)
 
-    async def containers(self) -> list[Listed]:
+    async def containers(self) -> dict[str, dict[str, str]]:
+        """The labels of each, by its name."""
         found = await self._call(lambda api: api.containers(all=True, filters=self._filter({})))
-        return [Listed(c["Names"][0].lstrip("/"), c["Labels"]) for c in found if c["Names"]]
+        return {name.lstrip("/"): each["Labels"] for each in found for name in each["Names"]}
 
-    async def commit(self, name: str, tag: str, labels: dict[str, str]) -> None:
-        def commit(shared: APIClient) -> None:
-            api = object.__new__(APIClient)  # the same connections, with a longer timeout
-            vars(api).update(vars(shared), timeout=COMMIT_SECONDS)
-            api.commit(name, *tag.split(":"), conf={"Labels": labels})
+    async def commit(self, name: str, labels: dict[str, str]) -> str:
+        def commit() -> str:
+            with closing(self._connect(COMMIT_SECONDS)) as patient:
+                return str(patient.api.commit(name, conf={"Labels": labels})["Id"])
 
-        await self._call(commit)
+        return await self._thread(commit)
 
-    async def images(self, labels: Mapping[str, str]) -> list[Listed]:
+    async def tag(self, image: str, tag: str) -> None:
+        repository, _, name = tag.partition(":")
+        await self._call(lambda api: api.tag(image, repository, name))
+
+    async def images(self, labels: Mapping[str, str]) -> list[Image]:
         found = await self._call(lambda api: api.images(filters=self._filter(labels)))
-        return [Listed(image["Id"], image["Labels"]) for image in found]
+        return [Image(image["Id"], image["RepoTags"] or [], image["Labels"]) for image in found]
 
     async def exposed_ports(self, image: str) -> list[int]:
-        found = await self._call(lambda api: api.inspect_image(image))
-        ports = found["Config"].get("ExposedPorts") or ()
+        client = await self.client()
+        found = await self._thread(lambda: client.images.get(image))
+        ports = found.attrs["Config"].get("ExposedPorts") or ()
         return [int(port.removesuffix("/tcp")) for port in ports if port.endswith("/tcp")]
 
-    async def remove_image(self, image: str) -> bool:
-        """Whether it is gone. The engine keeps an image that a container is using."""
+    async def remove_image(self, image: str) -> None:
+        """While a container runs from it, this takes off a tag and does no more."""
 
-        def remove(api: APIClient) -> bool:
-            try:
-                api.remove_image(image, noprune=True)
-            except APIError as error:
-                return isinstance(error, NotFound)
-            return True
+        def remove(api: APIClient) -> None:
+            with suppress(APIError):
+                api.remove_image(image, force=True, noprune=True)
 
-        return await self._call(remove)
+        await self._call(remove)
 
     def _filter(self, labels: Mapping[str, str]) -> dict[str, Any]:
         return {"label": [f"{key}={value}" for key, value in {**labels, **self._label}.items()]}

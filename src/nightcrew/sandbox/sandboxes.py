@@ -55,7 +55,7 @@ class Sandboxes:
         cleanup.push_async_callback(self._containers.close)
         self._pool = Pool(self._containers, lambda: self.settings.pool_size)
         cleanup.push_async_callback(self._pool.release)
-        self._snapshots = Snapshots(self._engine, self._pool, settings)
+        self._snapshots = Snapshots(self._engine, self._pool, lambda: self.settings)
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -90,7 +90,7 @@ class Sandboxes:
         return workshop
 
     async def forget(self, repository_id: str) -> None:
-        """Remove a repository's snapshots, but for any that a job is using."""
+        """Remove a repository's snapshots. One that a job is using goes at a later `expire`."""
         await self._snapshots.forget(repository_id)
 
     async def expire(self) -> int:

@@ -10,7 +10,7 @@ from nightcrew.sandbox.containers import Container
 from nightcrew.sandbox.engine import MEGABYTE, Engine
 from nightcrew.sandbox.pipe import Reply
 
-POLL_SECONDS = 2
+FASTEST_MB_PER_SECOND = 2000
 POLL_SHARE = 0.02  # the engine walks every written file, so a full sandbox is asked less often
 GRACE_STOPS = 3
 
@@ -30,9 +30,10 @@ async def enforce_limits(container: Container, engine: Engine) -> None:
 async def _until_disk_abused(container: Container, engine: Engine) -> None:
     """Stop the commands of a sandbox that grows past its limit, and leave it a chance to tidy."""
     limit = container.resources.disk_mb * MEGABYTE
+    interval = min(max(container.resources.disk_mb / FASTEST_MB_PER_SECOND, 0.25), 5)
     allowed, stops, pause = limit, 0, 0.0
     while stops <= GRACE_STOPS:
-        await asyncio.sleep(max(POLL_SECONDS, pause))
+        await asyncio.sleep(max(interval, pause))
         with suppress(Temporary):
             asked = time.monotonic()
             size = await engine.written_bytes(container.name)

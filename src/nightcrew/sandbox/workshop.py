@@ -1,18 +1,22 @@
 """One job's source of sandboxes, all from one snapshot of one repository."""
 
 import asyncio
+import hashlib
+import json
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from types import SimpleNamespace as Attachments
 from typing import NamedTuple
+
+from pathspec import GitIgnoreSpec
 
 from nightcrew.domain.environment import Environment
 from nightcrew.domain.errors import Halt
 from nightcrew.domain.events import Emit, note
 from nightcrew.domain.states import Reason
+from nightcrew.repo.attachments import Attachments, gather
 from nightcrew.repo.mirror import Mirror, Remote
 from nightcrew.sandbox import delivery
 from nightcrew.sandbox.containers import Container, Containers
@@ -25,9 +29,9 @@ from nightcrew.sandbox.images import Images
 from nightcrew.sandbox.pipe import Reply
 from nightcrew.sandbox.pool import Pool
 from nightcrew.sandbox.runner.layout import Refused
-from nightcrew.sandbox.services import start_service
+from nightcrew.sandbox.services import Sidecar
 from nightcrew.sandbox.setup import run_setup
-from nightcrew.sandbox.snapshots import Snapshot, Snapshots, dependency_digest, digest
+from nightcrew.sandbox.snapshots import Snapshot, Snapshots
 from nightcrew.sandbox.tunnel import carry_connections
 from nightcrew.sandbox.variables import sandbox_variables
 from nightcrew.sandbox.watchdog import enforce_limits
@@ -110,17 +114,19 @@ class Workshop:
         """Find or build the snapshot."""
         shared, environment = self._shared, self.environment
         image = await shared.images.ensure(environment, self._emit)
-        key = digest(
+        ingredients = [
             LAYOUT,
             self.mirror.id,
             image,
             shared.authority.fingerprint,
             environment.model_dump(include={"setup", "env", "services", "lfs"}),
-            await self._dependencies(trusted_commit),
             self._private,  # a job with less access must not find what this access fetched
-        )
+        ]
+        key = hashlib.sha256(json.dumps(ingredients, sort_keys=True).encode()).hexdigest()[:32]
         self._snapshot = await shared.snapshots.ensure(
-            key, self.mirror, trusted_commit, lambda: self._build(image, key, trusted_commit)
+            key,
+            fits=lambda snapshot: self._leads_to(snapshot.commit, trusted_commit),
+            build=lambda: self._build(image, key, trusted_commit),
         )
         shared.pool.warm(self._snapshot.image, self._resources)
 
@@ -144,9 +150,10 @@ class Workshop:
         async with self._occupy(container, commit, hosts) as box:
             async with _explained():
                 if commit != snapshot.commit or not same_tree:
-                    pipe = container.pipe
-                    await delivery.send_commits(pipe, self.mirror, [commit, tree], snapshot.commit)
-                    await delivery.check_out(pipe, commit, tree, await self._attachments(commit))
+                    attachments = await self._attachments(commit)
+                    await delivery.check_out(
+                        container.pipe, self.mirror, snapshot.commit, commit, tree, attachments
+                    )
                 await self._catch_up(container, box, tree, same_tree, strict)
             yield box
 
@@ -155,10 +162,8 @@ class Workshop:
     ) -> None:
         """Bring what setup made in line with the tree, so that stale code cannot pass."""
         environment, steps = self.environment, {}
-        if not same_tree:
-            before = await self._dependencies(self._snapshot.commit)
-            if await self._dependencies(tree) != before:
-                steps["setup"] = environment.setup
+        if not same_tree and await self._dependencies_differ(self._snapshot.commit, tree):
+            steps["setup"] = environment.setup
         # A service starts empty, so whatever setup put into it has to be made again too.
         if (environment.services or not same_tree) and environment.refresh != steps.get("setup"):
             steps["refresh"] = environment.refresh
@@ -173,7 +178,7 @@ class Workshop:
             box.setup_failure = failure
         await run_task(container.pipe, "settle", commit=box.commit, tree=tree)
 
-    async def _build(self, image: str, key: str, commit: str) -> None:
+    async def _build(self, image: str, key: str, commit: str) -> Snapshot:
         shared, mirror = self._shared, self.mirror
         await self._emit(note("Setting up the repository. Later jobs start from a snapshot."))
         tree, attachments = await mirror.tree_of(commit), await self._attachments(commit)
@@ -182,15 +187,17 @@ class Workshop:
             pipe, certificate = container.pipe, shared.authority.certificate_pem
             engine = shared.containers.engine
             await delivery.send_history(container, engine, mirror, commit, certificate)
-            await delivery.check_out(pipe, commit, tree, attachments)
+            await delivery.check_out(pipe, mirror, None, commit, tree, attachments)
             try:
                 await run_setup(box, "setup", self.environment.setup, self._emit)
             except SetupFailed as failure:
                 failure.detail = " ".join([failure.detail, *attachments.missing[:3]])
                 raise
             await pipe.call("stop", Reply, within_seconds=GRACE_SECONDS, limit=None)
-            await run_task(pipe, "seal", commit=commit, tree=tree)
-            await shared.snapshots.save(container, key, mirror, commit, box.gateway.reached)
+            await run_task(pipe, "settle", commit=commit, tree=tree)
+            return await shared.snapshots.save(
+                container, key, mirror.id, commit, box.gateway.reached
+            )
 
     @asynccontextmanager
     async def _occupy(
@@ -211,20 +218,39 @@ class Workshop:
             ):
                 cleanup.push_async_callback(_stop, asyncio.create_task(duty))
             box = Workspace(container.pipe, gateway, self.mirror, commit, self._env)
+            sidecars = []
             for service in self.environment.services:
                 image = await shared.images.pull(service.image, self._emit)
-                await start_service(shared.containers, container, box, service, image, cleanup)
+                sidecars.append(Sidecar(shared.containers, service, image))
+                cleanup.push_async_callback(_stop, await sidecars[-1].start(container))
+            for sidecar in sidecars:
+                await sidecar.wait_ready(box)
             yield box
 
     def _release(self, container: Container) -> None:
         self._closed_seconds += time.monotonic() - self._open_since.pop(container)
         self._shared.containers.discard(container)
 
-    async def _dependencies(self, treeish: str) -> str:
-        return await dependency_digest(self.mirror, treeish, self.environment.dependency_files)
+    async def _leads_to(self, earlier: str, commit: str) -> bool:
+        """Whether a snapshot of `earlier` has the dependencies of `commit`, and nothing later."""
+        return earlier == commit or (
+            await self.mirror.has(earlier)
+            and await self.mirror.is_ancestor(earlier, commit)
+            and not await self._dependencies_differ(earlier, commit)
+        )
+
+    async def _dependencies_differ(self, a: str, b: str) -> bool:
+        if not (self.environment.setup and self.environment.dependency_files):
+            return False
+        paths = await delivery.changed_paths(self.mirror, a, b)
+        spec = GitIgnoreSpec.from_lines(self.environment.dependency_files)
+        return await asyncio.to_thread(any, map(spec.match_file, paths))
 
     async def _attachments(self, commit: str) -> Attachments:
-        return Attachments(submodules=(), large_files=(), missing=())
+        access, lfs = self._access, self.environment.lfs
+        return await gather(
+            self.mirror, commit, lfs=lfs, origin=access.origin, remote_for=access.remote_for
+        )
 
 
 @asynccontextmanager

@@ -9,10 +9,10 @@ from typing import IO, Literal, NamedTuple, Self
 
 from pydantic import Field
 
-from nightcrew.domain.errors import Halt
+from nightcrew.domain.errors import Halt, Temporary
 from nightcrew.domain.states import Reason
 from nightcrew.repo.mirror import Mirror
-from nightcrew.repo.packs import LIMITS, PackRefused
+from nightcrew.repo.packs import LIMITS
 from nightcrew.sandbox.gateway.proxy import Gateway
 from nightcrew.sandbox.pipe import Pipe, Reply
 from nightcrew.sandbox.runner.layout import SCRATCH, Refused
@@ -215,15 +215,19 @@ class Workspace:
             return await run_task(
                 self._pipe,
                 "capture",
-                at_most_bytes=2 * LIMITS.pack_bytes,
+                at_most_bytes=LIMITS.pack_bytes * 11 // 10,
                 commit=self.commit,
                 written=sorted(self._written),
                 limit_bytes=LIMITS.pack_bytes,
             )
-        except Refused as refusal:
-            if attempts > 1:  # a command that is still running may have moved a file meanwhile
+        except (Refused, Temporary) as fault:
+            # A command that runs meanwhile may have moved a file, or killed git.
+            if attempts > 1:
                 return await self._pack_changes(attempts - 1)
-            raise PackRefused("they could not be collected", output=str(refusal)) from None
+            if isinstance(fault, Temporary):
+                raise
+            detail = "The changes in the sandbox could not be collected."
+            raise Halt(Reason.RESOURCE_LIMIT, detail, output=str(fault)) from None
 
 
 async def run_task(

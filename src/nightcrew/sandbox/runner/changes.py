@@ -11,8 +11,8 @@ import stat
 import sys
 from typing import Iterable, Iterator
 
-from .git import INDEX, git, joined, recall, split
-from .layout import STARTED, WORKSPACE, Refused
+from .git import INDEX, git, joined, recall, record, save, split
+from .layout import SETTLED, STARTED, WORKSPACE, Refused
 
 NO_OBJECT = "0" * 40
 EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
@@ -21,14 +21,19 @@ SUBMODULE = "160000"
 
 def capture(commit: str, written: list[str], limit_bytes: int) -> None:
     """Write the id of the working tree, then a pack of what `commit` lacks of it."""
-    leftovers = recall("leftovers").keys() - {os.path.relpath(path) for path in written if path}
     with scratch_index() as index:
         changed = touched(index)
-        files = _files([*changed, *(path for path in untracked(index) if path not in leftovers)])
-        _check_size(files, limit_bytes)
+        new = _files(_authored(untracked(index), {os.path.relpath(path) for path in written}))
+        _check_size(new, limit_bytes)
+        files = {**_files(changed), **new}
         forget(changed, index)
         git("update-index", "--add", "--replace", "-z", "--stdin", feed=joined(files), index=index)
         tree = git("write-tree", index=index)
+    if sum(files.values()) > limit_bytes:  # most of them may have been touched and no more
+        differing = split(
+            git("diff-tree", "-r", "--name-only", "-z", commit, tree.decode().strip())
+        )
+        _check_size({path: files.get(path, 0) for path in differing}, limit_bytes)
     sys.stdout.buffer.write(tree)
     sys.stdout.flush()
     wanted = tree + f"^{commit}^{{tree}}\n".encode()
@@ -87,6 +92,30 @@ def untracked(index: str) -> list[str]:
 def forget(paths: list[str], index: str) -> None:
     if paths:
         _enter((f"0 {NO_OBJECT}\t{path}" for path in paths), index)
+
+
+def note_leftovers() -> None:
+    """Note what setup left in the working tree, so that it never counts as a change."""
+    with scratch_index() as index:
+        paths = untracked(index)
+    # Also what is ignored, since a change may stop ignoring it.
+    ignored = git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    save(SETTLED, "settled")
+    record("leftovers", dict.fromkeys([*paths, *split(ignored)]))
+
+
+def _authored(paths: list[str], written: set[str]) -> list[str]:
+    """These paths without setup's leftovers, unless the agent wrote one on purpose."""
+    leftovers = recall("leftovers")
+    settled = max(os.stat(SETTLED).st_ctime_ns, os.stat(STARTED).st_ctime_ns - 1)
+
+    def left_over(path: str) -> bool:
+        folders = (path[: end + 1] for end, letter in enumerate(path) if letter == "/")
+        if path in leftovers or not any(folder in leftovers for folder in folders):
+            return path in leftovers
+        return os.path.lexists(path) and os.lstat(path).st_ctime_ns <= settled
+
+    return [path for path in paths if path in written or not left_over(path)]
 
 
 def _enter(entries: Iterable[str], index: str) -> None:

@@ -9,12 +9,11 @@ import sys
 import time
 
 from . import changes
-from .git import INDEX, PRIVATE, git, joined, recall, record, save
-from .layout import CERTIFICATE, HISTORY, STATE, WORKSPACE
+from .git import INDEX, PRIVATE, git, joined, recall, record, save, split
+from .layout import CERTIFICATE, HISTORY, SETTLED, WORKSPACE
 
 AGENTS = f"{WORKSPACE}/.git"
 BRANCH = "refs/heads/work"
-SEALED = f"{STATE}/sealed"
 
 CONFIG = """\
 [core]
@@ -54,21 +53,23 @@ def receive(shallow: list[str]) -> None:
     _cut_history(AGENTS, shallow)
 
 
-def switch(tree: str, submodules: dict[str, str], lfs: dict[str, str]) -> None:
+def switch(before: str | None, tree: str, submodules: dict[str, str], lfs: dict[str, str]) -> None:
     """Make the working tree equal `tree`, and write the numbers of the attachments to send."""
-    if os.path.exists(SEALED):
+    if os.path.exists(SETTLED):
         # Python and make tell a changed file by its time, which an image keeps in whole seconds.
-        time.sleep(min(max(int(os.stat(SEALED).st_mtime) + 1.02 - time.time(), 0), 1.02))
-    kept, stale = _compare("lfs", lfs)
-    if stale:
-        git("update-index", "--no-skip-worktree", "-z", "--stdin", feed=joined(stale))
-    present, stale = _compare("submodules", submodules)
-    for path in stale:
+        time.sleep(min(max(int(os.stat(SETTLED).st_mtime) + 1.02 - time.time(), 0), 1.02))
+    present, stale_submodules = _compare("submodules", submodules)
+    for path in stale_submodules:
         shutil.rmtree(path, ignore_errors=True)
+    kept, stale_files = _compare("lfs", lfs)
+    _flag("--no-skip-worktree", stale_files)
     present = {path: oid for path, oid in present.items() if os.path.isdir(f"{path}/.git")}
+    kept = {path: oid for path, oid in kept.items() if os.path.isfile(path)}
     record("submodules", present)
     record("lfs", kept)
-    git("read-tree", "--reset", "-u", tree)
+    # Given the tree before, git looks only at the files that differ.
+    trees = [before, tree] if before and not (stale_submodules or stale_files) else [tree]
+    git("read-tree", "--reset", "-u", *trees)
     placed = {*present, *kept}
     json.dump([n for n, path in enumerate([*submodules, *lfs]) if path not in placed], sys.stdout)
 
@@ -89,33 +90,28 @@ def add_large_file(path: str) -> None:
         shutil.copyfileobj(sys.stdin.buffer, file)
 
 
-def point(commit: str, lfs: dict[str, str]) -> None:
+def point(commit: str, lfs: dict[str, str], clean: bool) -> None:
     """Show the agent's repository as on `commit`, with the rest of the tree as its changes."""
     if lfs:
-        git("update-index", "--skip-worktree", "-z", "--stdin", feed=joined(lfs))
+        _flag("--skip-worktree", list(lfs))
         record("lfs", lfs)
     shutil.copyfile(INDEX, f"{AGENTS}/index")
     save(f"{AGENTS}/{BRANCH}", f"{commit}\n")
-    git("read-tree", "--reset", commit, repository=AGENTS)
+    if not clean:
+        git("read-tree", "--reset", commit, repository=AGENTS)
 
 
 def settle(commit: str, tree: str) -> None:
     """After setup: undo its changes to tracked files, and note the files that it added."""
     lfs = recall("lfs")
-    with changes.scratch_index() as index:
-        record("leftovers", dict.fromkeys(changes.untracked(index)))
     # Entries without times make git compare content, and so rewrite only what really differs.
     if suspects := [path for path in changes.touched(INDEX) if path not in lfs]:
         changes.forget(suspects, INDEX)
         git("read-tree", "--reset", tree)
         git("update-index", "-q", "--ignore-submodules", "--refresh")
         git("read-tree", "--reset", "-u", tree)
-    point(commit, {})
-
-
-def seal(commit: str, tree: str) -> None:
-    settle(commit, tree)
-    save(SEALED, "")
+    point(commit, {}, clean=False)
+    changes.note_leftovers()
 
 
 def _compare(name: str, wanted: dict[str, str]) -> tuple[dict[str, str], list[str]]:
@@ -123,6 +119,13 @@ def _compare(name: str, wanted: dict[str, str]) -> tuple[dict[str, str], list[st
     placed = recall(name)
     kept = {path: oid for path, oid in placed.items() if wanted.get(path) == oid}
     return kept, sorted(placed.keys() - kept.keys())
+
+
+def _flag(option: str, paths: list[str]) -> None:
+    """Tell git whether to overlook these files. Those in submodules are not its business."""
+    if paths:
+        tracked = set(paths).intersection(split(git("ls-files", "-z")))
+        git("update-index", option, "-z", "--stdin", feed=joined(tracked))
 
 
 def _cut_history(repository: str, shallow: list[str]) -> None:

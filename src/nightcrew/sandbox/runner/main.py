@@ -33,7 +33,6 @@ TASKS: dict[str, Callable[..., None]] = {
         checkout.add_large_file,
         checkout.point,
         checkout.settle,
-        checkout.seal,
         changes.capture,
     )
 }

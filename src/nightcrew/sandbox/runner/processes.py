@@ -55,7 +55,9 @@ def execute(argv: Sequence[str], env: Mapping[str, str], descriptors: Descriptor
             env=_environment(env),
             start_new_session=True,
         )
-    except (FileNotFoundError, PermissionError, ValueError) as error:
+    except BlockingIOError:  # the limit on processes, which the caller can mend
+        raise
+    except (OSError, ValueError) as error:
         raise Refused(f"{argv[0]} could not be started: {error}") from None
     # When memory runs out, the kernel is to pick a command and not the runner.
     with contextlib.suppress(OSError), open(f"/proc/{popen.pid}/oom_score_adj", "w") as score:
