@@ -26,6 +26,7 @@ async def test_the_least_recently_used_go_first_and_those_in_use_stay(make_repo,
     assert [path.exists() for path in paths] == [True, False, False]
     await mirrors.remove(held.id)
     assert not held.path.exists()
+    (held.path / "modules").mkdir(parents=True)  # as a job that still holds it would
     assert await (await repos[0].mirror()).has(repos[0].head)
 
 

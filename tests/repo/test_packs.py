@@ -6,7 +6,9 @@ import zlib
 
 import pytest
 
+from nightcrew.domain.errors import Halt
 from nightcrew.domain.states import Reason
+from nightcrew.repo.objects import EMPTY_TREE
 from nightcrew.repo.packs import PackLimits, PackRefused
 from nightcrew.repo.transfer import MOST_PACKS
 
@@ -148,3 +150,11 @@ async def test_joining_packs_loses_nothing_that_no_ref_names(mirror):
         await mirror.accept(data, root)
     assert len(list(mirror.path.glob("objects/pack/*.pack"))) < 10
     assert len(await mirror.sizes(root for _, root in packs)) == len(packs)
+
+
+async def test_one_blob_under_many_names_is_not_diffed(mirror):
+    content = bytes(4 << 20)
+    root = tree(*(("100644", f"{n:04}", oid(BLOB, content)) for n in range(2000)))
+    await mirror.accept(pack(entry(BLOB, content), entry(TREE, root)), oid(TREE, root))
+    with pytest.raises(Halt, match="over 4 GB"):
+        await mirror.diff(EMPTY_TREE, oid(TREE, root))

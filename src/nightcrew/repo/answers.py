@@ -1,8 +1,10 @@
 """Remembers answers that can never change, such as the files of a tree."""
 
+import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Hashable, Sized
 from typing import Generic, TypeVar
+from weakref import WeakValueDictionary
 
 T = TypeVar("T", bound=Sized)
 
@@ -13,11 +15,12 @@ class Answers(Generic[T]):
     def __init__(self, capacity: int) -> None:
         self._room = capacity
         self._kept: OrderedDict[Hashable, T] = OrderedDict()
+        self._asking: WeakValueDictionary[Hashable, asyncio.Lock] = WeakValueDictionary()
 
     async def get(self, key: Hashable, find: Callable[[], Awaitable[T]]) -> T:
-        if key not in self._kept:
-            answer = await find()
-            if key not in self._kept:  # another task may have asked meanwhile
+        async with self._asking.setdefault(key, asyncio.Lock()):  # jobs arrive together
+            if key not in self._kept:
+                answer = await find()
                 self._room -= len(answer) + 1
                 while self._room < 0 and self._kept:
                     self._room += len(self._kept.popitem(last=False)[1]) + 1

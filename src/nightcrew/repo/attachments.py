@@ -162,7 +162,7 @@ async def _find_pointers(source: _Source, patterns: Sequence[str]) -> dict[str, 
     mirror, spec = source.mirror, GitIgnoreSpec.from_lines(patterns)
     files = await mirror.files(source.treeish)
     named = await asyncio.to_thread(
-        lambda: {path: e.oid for path, e in files.items() if spec.match_file(source.prefix + path)}
+        lambda: {path: files[path].oid for path in files if spec.match_file(source.prefix + path)}
     )
     sizes = await mirror.sizes(named.values())
     small = [path for path, oid in named.items() if 0 < sizes.get(oid, 0) < lfs.POINTER_BYTES]

@@ -32,7 +32,7 @@ _ISOLATED = {
 # A fetch holds its thread for minutes, which would starve asyncio's small default pool.
 _threads = ThreadPoolExecutor(64, thread_name_prefix="git")
 
-Reader = Callable[[IO[bytes]], bytes]
+Reader = Callable[[IO[bytes]], bytes | None]
 
 
 class Result(NamedTuple):
@@ -119,7 +119,7 @@ class _Call:
         assert process.stdout
         assert process.stderr
         with process.stdout:
-            output = self.read(process.stdout)
+            output = self.read(process.stdout) or b""
         return output, process.stderr.read()
 
     def _start(self, stdin: IO[bytes]) -> Any:

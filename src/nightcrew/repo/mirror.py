@@ -15,6 +15,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import IO
 
+from nightcrew.domain.errors import Halt, Temporary
+from nightcrew.domain.states import Reason
 from nightcrew.repo import merging, objects, packs, transfer
 from nightcrew.repo.answers import Answers
 from nightcrew.repo.git import Git, Reader, failure
@@ -23,8 +25,10 @@ from nightcrew.repo.remote import PushRejected, Remote
 
 __all__ = ["Change", "Entry", "Identity", "Merge", "Mirror", "PushRejected", "Remote"]
 
+MOST_DIFF_BYTES = 4 << 30
+
 _trees: Answers[str] = Answers(400_000)
-_files: Answers[dict[str, Entry]] = Answers(700_000)
+_files: Answers[objects.Files] = Answers(700_000)
 _configs: Answers[dict[str, str]] = Answers(10_000)
 _changes: Answers[list[Change]] = Answers(100_000)
 
@@ -100,9 +104,10 @@ class Mirror:
         return file.read_text().split() if file.exists() else []
 
     async def files(self, treeish: str) -> Mapping[str, Entry]:
-        async def find() -> dict[str, Entry]:
-            result = await self._git.run("ls-tree", "-r", "-z", checked(treeish))
-            return await asyncio.to_thread(objects.parse_tree, result.output)
+        async def find() -> objects.Files:
+            files = objects.Files()
+            await self._git.run("ls-tree", "-r", "-z", checked(treeish), read=files.load)
+            return files
 
         return await _files.get((self.path, treeish), find)
 
@@ -118,9 +123,8 @@ class Mirror:
         oids = {p: files[p].oid for p in paths if p in files and files[p].mode != objects.SUBMODULE}
         contents: list[bytes] = []
 
-        def read(stream: IO[bytes]) -> bytes:
+        def read(stream: IO[bytes]) -> None:
             contents.extend(objects.read_batch(stream, limit))
-            return b""
 
         if oids:
             await self._git.run("cat-file", "--batch", stdin=lines(*oids.values()), read=read)
@@ -141,8 +145,13 @@ class Mirror:
 
     async def diff(self, a: str, b: str) -> list[Change]:
         async def find() -> list[Change]:
+            changes = await self._compare(a, b)
+            sizes = await self.sizes({change.oid for change in changes})
+            # One blob under many names makes a tiny pack, but counting lines reads it each time.
+            if sum(sizes.get(change.oid, 0) for change in changes) > MOST_DIFF_BYTES:
+                detail = f"The changed files hold over {MOST_DIFF_BYTES >> 30} GB."
+                raise Halt(Reason.RESOURCE_LIMIT, detail)
             changes = await self._compare(a, b, "--find-renames", "--numstat")
-            sizes = await self.sizes(change.oid for change in changes)
             return [change._replace(size=sizes.get(change.oid, 0)) for change in changes]
 
         return list(await _changes.get((self.path, a, b), find))
@@ -177,7 +186,9 @@ class Mirror:
             # Text cannot carry a Latin-1 line, so such a change is written in git's binary form.
             attributes = f"core.attributesFile={self.path}/info/all-binary"
             opaque = ("-c", attributes, "-c", "core.quotePath=true")
-            return (await self._git.run(*opaque, *command, read=read)).text + "\n\n"
+            return (await self._git.run(*opaque, *command, read=read)).output.decode(
+                errors="replace"
+            )
         return text
 
     async def overlay(self, onto: str, source: str, paths: Iterable[str]) -> str:
@@ -222,10 +233,9 @@ class Mirror:
     ) -> None:
         """As `pack`, for a whole history, which may not fit in memory."""
 
-        def read(stream: IO[bytes]) -> bytes:
+        def read(stream: IO[bytes]) -> None:
             shutil.copyfileobj(stream, file)
             file.flush()
-            return b""
 
         await self._pack(wants, haves, read)
 
@@ -245,7 +255,10 @@ class Mirror:
     @asynccontextmanager
     async def scratch(self) -> AsyncIterator[Path]:
         """A directory on the mirror's file system. `Mirrors.expire` clears those of the dead."""
-        directory = tempfile.mkdtemp(dir=self.path / "scratch")
+        try:
+            directory = tempfile.mkdtemp(dir=self.path / "scratch")
+        except OSError as error:  # the disk is full, or the mirror was removed
+            raise Temporary(f"The mirror cannot be written to: {error.strerror}.") from None
         try:
             yield Path(directory)
         finally:

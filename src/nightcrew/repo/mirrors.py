@@ -55,7 +55,7 @@ class Mirrors:
         lock = await wait_for_lock(path.with_suffix(".lock"), shared=True)
         weakref.finalize(mirror, os.close, lock)
         os.utime(lock)
-        if not path.exists():
+        if not (path / "HEAD").exists():
             await asyncio.to_thread(self._create, path)
         return mirror
 
@@ -71,6 +71,8 @@ class Mirrors:
         return self._root / f"{quote(repository_id, safe='')}.git"
 
     def _create(self, path: Path) -> None:
+        if path.exists() and not (path / "HEAD").exists():
+            self._discard(path)  # a job wrote into it after it was removed
         draft = Path(tempfile.mkdtemp(suffix=".tmp", dir=self._root))
         for folder in _FOLDERS:
             (draft / folder).mkdir(parents=True)

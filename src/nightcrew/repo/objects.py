@@ -1,8 +1,7 @@
 """Git's answers as values. A path that is not UTF-8 keeps its bytes as surrogate escapes."""
 
 import re
-import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import IO, Literal, NamedTuple
 
 from nightcrew.domain.errors import Halt
@@ -19,6 +18,35 @@ _STATUSES: dict[str, Status] = {"A": "added", "D": "deleted", "R": "renamed"}
 class Entry(NamedTuple):
     mode: str  # "100644", "100755", SYMLINK or SUBMODULE
     oid: str
+
+
+class Files(Mapping[str, Entry]):
+    """A tree's files. Kept as text: with 300,000 tuples, Python's collector stalls the loop."""
+
+    def __init__(self) -> None:
+        self._rows: dict[str, str] = {}
+
+    def load(self, listing: IO[bytes]) -> None:
+        """Read the output of `ls-tree -r -z`."""
+        rest = b""
+        while chunk := listing.read(1 << 20):
+            whole, end, rest = (rest + chunk).rpartition(b"\0")
+            for record in records(whole + end):
+                about, _, path = record.partition("\t")
+                self._rows[path] = about
+
+    def __getitem__(self, path: str) -> Entry:
+        about = self._rows[path]
+        return Entry(about[:6], about[-40:])
+
+    def __contains__(self, path: object) -> bool:
+        return path in self._rows
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._rows)
+
+    def __len__(self) -> int:
+        return len(self._rows)
 
 
 class Change(NamedTuple):
@@ -58,14 +86,6 @@ def lines(*items: str) -> bytes:
 
 def records(output: bytes) -> list[str]:
     return output.decode(errors="surrogateescape").split("\0")[:-1]
-
-
-def parse_tree(output: bytes) -> dict[str, Entry]:
-    entries = {}
-    for record in records(output):
-        about, _, path = record.partition("\t")
-        entries[path] = Entry(sys.intern(about[:6]), about[-40:])
-    return entries
 
 
 def parse_changes(output: bytes) -> list[Change]:

@@ -19,7 +19,7 @@ class PackLimits(NamedTuple):
     objects: int = 200_000
     object_bytes: int = 100 * MEGABYTE  # GitHub takes no larger file
     inflated_bytes: int = 1024 * MEGABYTE
-    paths: int = 2_000_000
+    paths: int = 1_000_000
 
 
 LIMITS = PackLimits()
@@ -63,15 +63,14 @@ def _within(amount: int, limit: int, unit: str) -> None:
         raise PackRefused(f"they pass the limit of {limit:,} {unit}", too_large=True)
 
 
-def _count_paths(names: IO[bytes], limit: int) -> bytes:
+def _count_paths(names: IO[bytes], limit: int) -> None:
     """Ten small trees that name each other many times can stand for a billion files."""
     paths = size = 0
     while chunk := names.read(MEGABYTE):
         paths += chunk.count(0)
         size += len(chunk)
         _within(paths, limit, "paths")
-        _within(size, limit * 128, "bytes of path names")
-    return b""
+        _within(size, limit * 256, "bytes of path names")
 
 
 def _measure(pack: bytes, limits: PackLimits) -> int:

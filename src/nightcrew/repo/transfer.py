@@ -1,5 +1,6 @@
 """Moves commits between a mirror and a remote."""
 
+import asyncio
 import os
 import re
 from collections.abc import Collection, Sequence
@@ -53,7 +54,7 @@ async def fetch(git: Git, remote: Remote, commits: Collection[str]) -> None:
             result = await _fetch(replace(git, locks=(lock,)), remote, new)
             if result.status:
                 raise remote.failure("fetch", result)
-            _mark(git, new)
+            await asyncio.to_thread(_mark, git, new)
     await compact(git)
 
 
@@ -66,7 +67,7 @@ async def fetch_by_name(git: Git, remote: Remote, ref: str) -> dict[str, str]:
         if result.status:
             raise remote.failure("fetch", result)
         commit = checked((git.directory / "FETCH_HEAD").read_bytes()[:40].decode())
-        _mark(git, [commit])
+        await asyncio.to_thread(_mark, git, [commit])
     await compact(git)
     return {ref: commit}
 
@@ -82,9 +83,12 @@ async def _fetch(git: Git, remote: Remote, wants: Sequence[str]) -> Result:
 
 def _mark(git: Git, commits: Sequence[str]) -> None:
     """These refs are written here, since git's own ref locks outlive a killed process."""
-    draft, marks = git.directory / "mark", git.directory / MARKS
+    marks = git.directory / MARKS
     for commit in commits:
-        draft.write_bytes(lines(commit))
+        draft = git.directory / "scratch" / commit
+        with draft.open("wb", buffering=0) as file:
+            file.write(lines(commit))
+            os.fsync(file)  # after a power cut, an empty ref would fail every later fetch
         draft.replace(marks / commit)
     for old in sorted(marks.iterdir(), key=os.path.getmtime)[:-MOST_MARKS]:
         old.unlink()

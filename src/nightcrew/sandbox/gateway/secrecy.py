@@ -19,7 +19,7 @@ class Secret:
         if scheme.lower() == "basic":
             with suppress(ValueError):
                 user, _, password = b64decode(token).decode().partition(":")
-                forms.add(password or user)
+                forms.add(user if password in ("", "x-oauth-basic") else password)
         forms |= {quote(form, safe="") for form in forms}
         long = sorted((f.encode() for f in forms if len(f) >= SHORTEST_SECRET), key=len)
         self._forms = long[::-1] or [authorization.encode()]

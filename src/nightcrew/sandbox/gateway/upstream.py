@@ -6,7 +6,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple, Self
 from urllib.request import getproxies, proxy_bypass
 
@@ -24,7 +24,7 @@ NAME_SECONDS = 30
 Address = tuple[str, int]
 Resolver = Callable[[str, int], Awaitable[Sequence[Address]]]
 
-_TIMEOUT = {"timeout": httpx.Timeout(300, connect=10).as_dict()}
+_TIMEOUT: dict[str, object] = {"timeout": httpx.Timeout(300, connect=10).as_dict()}
 _machine_trust = cache(ssl.create_default_context)
 
 
@@ -130,19 +130,22 @@ class Upstream:
 
 
 def _outgoing(request: Request, peer: _Peer) -> httpx.Request:
-    """The URL holds the address that was checked, so the name is not looked up a second time."""
-    host, port = (request.host, request.port) if peer.proxy else peer.address
-    try:
-        url = httpx.URL(scheme="https", host=host, port=port, raw_path=request.target.encode())
-    except httpx.InvalidURL:
-        raise Refusal("the request's path is not valid.", 400) from None
+    target = request.target.encode()
+    if peer.proxy:
+        url, extensions = _origin(request.host, request.port).copy_with(raw_path=target), _TIMEOUT
+    else:
+        # The URL holds the address that was checked, so the name is not looked up a second time.
+        url = _origin(*peer.address)
+        extensions = {**_TIMEOUT, "sni_hostname": request.host, "target": target}
+    headers, content = messages.encoded(request.headers), request.body or None
     return httpx.Request(
-        request.method,
-        url,
-        headers=messages.encoded(request.headers),
-        content=request.body or None,
-        extensions=_TIMEOUT if peer.proxy else {**_TIMEOUT, "sni_hostname": request.host},
+        request.method, url, headers=headers, content=content, extensions=extensions
     )
+
+
+@lru_cache(NAMES)
+def _origin(host: str, port: int) -> httpx.URL:
+    return httpx.URL(scheme="https", host=host, port=port)
 
 
 async def _body(answer: httpx.Response) -> AsyncIterator[bytes]:
