@@ -34,7 +34,8 @@ def plain(data: bytes) -> bytes:
 
 
 class Output:
-    def __init__(self, keep_bytes: int) -> None:
+    def __init__(self, keep_bytes: int, log_folder: str = SCRATCH) -> None:
+        self._log_folder = log_folder
         self._keep = keep_bytes
         self._share = max(keep_bytes - NOTES_BYTES, 0) // 4  # head, errors, and two for the tail
         self._unfinished = b""
@@ -105,9 +106,9 @@ class Output:
                     return
 
     def _open_log(self) -> None:
-        path = f"{SCRATCH}/output-{next(_numbers)}.log"
+        path = f"{self._log_folder}/output-{next(_numbers)}.log"
         with contextlib.suppress(OSError):
-            os.makedirs(SCRATCH, exist_ok=True)
+            os.makedirs(self._log_folder, exist_ok=True)
             flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NONBLOCK | os.O_NOFOLLOW
             self._log = os.open(path, flags, 0o644)
             self.log_path = path

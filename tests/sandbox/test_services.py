@@ -1,0 +1,48 @@
+import io
+import secrets
+
+import docker
+import pytest
+
+from nightcrew.domain.environment import Environment, Service
+from nightcrew.domain.errors import Halt
+from nightcrew.domain.states import Reason
+from tests.support.sandbox import sh
+
+# Like a database's image, it starts as root, prepares a folder and goes on as another user.
+DOCKERFILE = """
+FROM {base}
+USER root
+EXPOSE 8123
+CMD mkdir /data && echo "${{GREETING:?is not set}}" > /data/index.html && chown -R nobody /data \\
+ && exec setpriv --reuid nobody python3 -m http.server --directory /data 8123
+"""
+
+
+@pytest.fixture
+async def image(sandboxes):
+    async def ignore(_event):
+        pass
+
+    base = await (await sandboxes.images()).ensure(Environment(), ignore)
+    tag = f"service-under-test:{secrets.token_hex(4)}"
+    with docker.from_env().api as api:
+        source = io.BytesIO(DOCKERFILE.format(base=base).encode())
+        list(api.build(fileobj=source, tag=tag, nocache=True, forcerm=True))
+        yield tag
+        api.remove_image(tag, force=True)
+
+
+async def test_a_service_answers_on_the_loopback_or_its_failure_is_shown(
+    image, make_workshop, sandboxes
+):
+    web = Service(name="web", image=image, env={"GREETING": "hi"}, ready="test -e /data")
+    fetch = "curl -fsS localhost:8123 >> ~/fetched"
+    shop = await make_workshop(services=(web,), setup=(fetch,), refresh=(fetch,))
+    async with shop.open(shop.repo.head) as box:
+        assert await sh(box, "cat ~/fetched; ls /sys/class/net") == "hi\nhi\nlo\n"
+
+    with pytest.raises(Halt, match="The service web stopped") as halt:
+        await make_workshop(services=(Service(name="web", image=image),))
+    assert halt.value.reason is Reason.SETUP_FAILED
+    assert "GREETING: is not set" in halt.value.output
