@@ -185,6 +185,7 @@ class Settings(BaseSettings):
     ci_settle_seconds: NonNegativeFloat = 15
     lease_seconds: PositiveFloat = 15
     sweep_seconds: PositiveFloat = 5
+    access_seconds: NonNegativeFloat = 60
     backoff_seconds: PositiveFloat = 2
 
     @classmethod
