@@ -8,7 +8,8 @@ RUN . /tmp/build/build.sh \
  && if ! $python --version | grep -qF "Python $VERSION."; then \
         install_toolchain /opt/python python "$VERSION"; python=/opt/python/bin/python; fi \
  && $python -m venv /opt/venv \
- && /opt/venv/bin/pip install --quiet --upgrade pip pytest setuptools uv wheel \
+ && /opt/venv/bin/pip install --quiet --upgrade pip pytest setuptools wheel \
+        "uv; python_version >= '3.8'" \
  && chown -R agent:agent /opt/venv
 # Every package manager installs into this one environment, so commands need no `uv run` in front.
 ENV VIRTUAL_ENV=/opt/venv UV_PROJECT_ENVIRONMENT=/opt/venv UV_PYTHON=/opt/venv/bin/python \

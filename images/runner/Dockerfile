@@ -5,8 +5,10 @@ USER root
 COPY . /tmp/build
 RUN . /tmp/build/build.sh \
  && missing="" \
- && for tool in bash git python3; do has $tool || missing="$missing $tool"; done \
+ && for tool in bash git; do has $tool || missing="$missing $tool"; done \
+ && { python3 -c 'import asyncio, ctypes' 2>/dev/null || missing="$missing python3"; } \
  && if [ -n "$missing" ]; then install_packages ca-certificates $missing; fi \
+ && python3 -c 'import sys; sys.exit(sys.version_info < (3, 8) and "The image needs Python 3.8 or later.")' \
  && mkdir -p /opt/nightcrew /home/agent /workspace \
  && ln -sf "$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')" /opt/nightcrew/python3 \
  && sed -i -e '/^agent:/d' -e '/^[^:]*:[^:]*:1000:/d' /etc/passwd /etc/group \

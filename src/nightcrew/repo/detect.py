@@ -14,7 +14,7 @@ from nightcrew.repo.stacks.projects import Project, find_projects
 from nightcrew.repo.stacks.survey import Folder, Survey
 from nightcrew.repo.stacks.table import text
 
-_MANIFEST_BYTES = 512 * 1024
+_MANIFEST_BYTES = 2 * 1024 * 1024
 _plans: Answers[tuple[Environment]] = Answers(2000)
 
 
@@ -58,6 +58,7 @@ def _plan(survey: Survey, config: RepoConfig) -> Environment:
         allowed_hosts=config.network.allow,
         lfs=config.lfs,
         resources=config.resources,
+        harness=None if config.harness == "builtin" else config.harness,
     )
 
 

@@ -1,7 +1,7 @@
 """Every key of agent.yml: its type, its default, and the looser ways in which people write it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from datetime import datetime
 from functools import cache
 from typing import Annotated, Any, Literal, Self
@@ -16,10 +16,9 @@ from nightcrew.domain.environment import Toolchain
 from nightcrew.domain.limits import Limits
 from nightcrew.domain.value import Value
 from nightcrew.repo.spelling import nearest
-from nightcrew.repo.stacks.catalog import STACKS
+from nightcrew.repo.stacks.catalog import STACKS, parse_toolchain
 from nightcrew.settings import ModelName
 
-_TOOLCHAIN = r"([a-z]+)(?:[@ ](\d{1,4}(?:\.\d{1,4}){0,2}))?"
 _time_zones = cache(available_timezones)
 
 
@@ -32,10 +31,10 @@ def _shaped(pattern: str, shape: str) -> AfterValidator:
     return AfterValidator(check)
 
 
-def _one_or_more(split: Callable[[str], list[str]], item: object = str) -> BeforeValidator:
+def _one_or_more(split: Callable[[str], list[str]], item: Any = str) -> BeforeValidator:
     return BeforeValidator(
         lambda value: split(value) if isinstance(value, str) else value,
-        json_schema_input_type=item | list[item],  # type: ignore[operator, valid-type]
+        json_schema_input_type=item | list[item],  # type: ignore[valid-type]
     )
 
 
@@ -64,13 +63,7 @@ def _pattern(value: str) -> str:
 
 
 def _toolchain(value: object) -> Toolchain:
-    if isinstance(value, Toolchain):
-        return value
-    written = re.fullmatch(_TOOLCHAIN, str(value).lower(), re.ASCII)
-    if not written or written[1] not in STACKS:
-        name = written[1] if written else str(value)
-        raise ValueError(f"must be a stack, as in node or node@22. {nearest(name, STACKS)}")
-    return Toolchain(stack=written[1], version=written[2])
+    return value if isinstance(value, Toolchain) else parse_toolchain(str(value))
 
 
 def _cron(value: str) -> str:
@@ -89,17 +82,17 @@ def _time_zone(value: str) -> str:
     return value
 
 
-def _without_empty(value: Any, names: object) -> Any:
+def _without_empty(value: Any, names: Container[str]) -> Any:
     """A key with nothing after it reads as if it were not there."""
     if not isinstance(value, dict):
         return value
-    return {k: v for k, v in value.items() if v is not None or k not in names}  # type: ignore[operator]
+    return {k: v for k, v in value.items() if v is not None or k not in names}
 
 
-def _short_for(name: str, long_form: object) -> BeforeValidator:
+def _short_for(name: str, long_form: Any) -> BeforeValidator:
     return BeforeValidator(
         lambda value: {name: value} if isinstance(value, str | None) else value,
-        json_schema_input_type=long_form | str,  # type: ignore[operator]
+        json_schema_input_type=long_form | str,
     )
 
 

@@ -76,6 +76,10 @@ class Images:
                 found = await asyncio.to_thread(self._api.inspect_image, name)
             except NotFound:
                 return None
+        labels = (found.get("Config") or {}).get("Labels") or ()
+        if any(label.startswith("nightcrew.") for label in labels):
+            # Docker also finds images by id, so a name alone cannot show that this is a snapshot.
+            raise Halt(Reason.CONFIG_ERROR, f"The image {name} is a repository's snapshot.")
         return str(found["Id"])
 
     async def _make(self, recipe: Recipe, emit: Emit) -> str:
@@ -93,7 +97,7 @@ class Images:
         detail = f"The image for {recipe.title} could not be built."
         if fault := _NETWORK_FAULT.search(failure):
             raise Temporary(f"{detail} The network failed: {fault[0]}.")
-        raise Halt(Reason.SETUP_FAILED, detail, output=failure)
+        raise Halt(Reason.SETUP_FAILED, detail, output=failure, config=recipe.remedy)
 
     def _build(self, recipe: Recipe, base: str) -> Iterator[dict[str, Any]]:
         return self._api.build(
@@ -101,10 +105,15 @@ class Images:
             custom_context=True,
             tag=recipe.tag,
             buildargs={"BASE": base, **recipe.arguments, **_proxy_variables()},
-            network_mode="host",
+            network_mode=self._network(recipe),
             forcerm=True,
             decode=True,
         )
+
+    def _network(self, recipe: Recipe) -> str:
+        """A repository's own image runs its own programs, so it is kept off the host's loopback."""
+        foreign = recipe.origin != self._base_image
+        return "bridge" if foreign and self._api.networks(names=["^bridge$"]) else "host"
 
     async def _debian(self, emit: Emit) -> str:
         """Pull the base image or, where no registry answers, make one from Debian's packages."""

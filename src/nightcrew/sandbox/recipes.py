@@ -28,6 +28,18 @@ class Recipe:
     def title(self) -> str:
         return " ".join([self.name, *self.arguments.values()])
 
+    @property
+    def origin(self) -> str:
+        """The image at the bottom of it all."""
+        return self.base if isinstance(self.base, str) else self.base.origin
+
+    @property
+    def remedy(self) -> str:
+        """What to put in agent.yml if this cannot be built."""
+        if stack := STACKS.get(self.name):
+            return f"stack: {self.name}@{stack.default_version}  # or `image:` with your toolchain"
+        return ""
+
 
 def recipe_for(environment: Environment, base: str) -> Recipe:
     recipe = Recipe("runner", base)
@@ -39,6 +51,8 @@ def recipe_for(environment: Environment, base: str) -> Recipe:
         for name, stack in STACKS.items():
             if name in versions:
                 recipe = Recipe(name, recipe, {"VERSION": versions[name] or stack.default_version})
+    if environment.harness:
+        recipe = Recipe(environment.harness, recipe)
     if environment.packages:
         recipe = Recipe("packages", recipe, {"PACKAGES": " ".join(sorted(environment.packages))})
     return recipe

@@ -1,6 +1,6 @@
 """Python, with pip, uv, Poetry, PDM or Pipenv."""
 
-from nightcrew.repo.stacks.table import Look, Rule, Stack, file, key, pinned, text
+from nightcrew.repo.stacks.table import ALWAYS, Look, Rule, Stack, file, key, pinned, text
 
 
 def _pyproject(path: str) -> Look:
@@ -14,12 +14,19 @@ def _for_tests(names: Look) -> Look:
     )
 
 
-def _pinned_by_pre_commit(tool: str, repository: str) -> Look:
+def _for_checks(names: Look) -> Look:
+    return _for_tests(names) + names.matching(r"(?i)^(?:typing|types|typecheck|mypy)$")
+
+
+def _tool(name: str, hook: str) -> Look:
+    """A linter at the version that the project pins, since another would find other faults."""
+    locks = text("uv.lock", "poetry.lock", "pdm.lock")
+    locked = locks.matching(rf'^name = "{name}"\nversion = "([\w.]+)"')
     hooks = text(".pre-commit-config.yaml").inherited()
-    pattern = (
-        rf"/{repository}(?:\.git)?['\"]?\n\s+rev: ['\"]?(?:\w{{40}}['\"]? +# frozen: )?v(\d[\d.]+)"
+    hooked = hooks.matching(
+        rf"/{hook}\S*\n\s+rev: ['\"]?(?:\w{{40}}\S* +# frozen: )?v?(\d+\.[\d.]+)"
     )
-    return hooks.matching(pattern).first().written(tool + "=={}")
+    return (locked | hooked).first().written(name + "=={}") | ALWAYS.written(name)
 
 
 _MANIFESTS = text("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "Pipfile")
@@ -48,7 +55,7 @@ _TOX_EXTRAS = (
     key("tox.ini", "testenv.extras").matching(r"^[\w, -]+$")
     + _pyproject("tool.tox.env_run_base.extras")
 ).matching(r"[\w-]+")
-_GROUPS = _for_tests(_pyproject("dependency-groups"))
+_GROUPS = _for_checks(_pyproject("dependency-groups"))
 _REQUIREMENTS = file("requirements.txt") | file("requirements/base.txt", "requirements/common.txt")
 _REQUIREMENT_FILES = file("*requirements*.txt", "requirements/*.txt")
 _TEST_REQUIREMENTS = (
@@ -77,16 +84,26 @@ _TOX_REQUIREMENTS = key("tox.ini", "testenv.deps").matching(r"^-r ?(?:\{toxinidi
 _RUFF = _pyproject("tool.ruff") | file("ruff.toml", ".ruff.toml")
 _FLAKE8 = file(".flake8") | key("setup.cfg", "flake8") | key("tox.ini", "flake8")
 _MYPY = _pyproject("tool.mypy") + key("mypy.ini", "mypy") + key("setup.cfg", "mypy")
+_MYPY_KNOWS_TARGETS = _MYPY.matching("^(?:files|packages|modules)$")
+# Guessing which folders are meant to pass would give a check that always fails.
+_MYPY_TARGETS = _MYPY_KNOWS_TARGETS | (
+    text("tox.ini", "Makefile", ".github/workflows/*.y*ml")
+    .matching(r"(?:^\s+|= |: |run |-m )mypy ((?:[\w.][\w./-]* ?)+)$")
+    .first()
+    .matching(r"\S+")
+    & _MYPY
+)
 _PYTEST_DJANGO = (_MANIFESTS + text("*requirements*.txt", "requirements/*.txt")).matching(
     r"pytest[-_]django"
 )
 _DJANGO = file("manage.py") & ~_PYTEST_DJANGO
+_DJANGO_BELOW = file("**/manage.py").matching(r"^(\w[\w-]*)/manage\.py$").first() & ~_PYTEST_DJANGO
 _COVERAGE_OPTION = _MANIFESTS.matching(r"addopts\s?=[^=]{0,300}--cov").written("pytest-cov")
 _TOOLS = (
     _COVERAGE_OPTION
-    + ((_pinned_by_pre_commit("ruff", "ruff-pre-commit") & _RUFF) | _RUFF.written("ruff"))
-    + (_FLAKE8 & ~_RUFF).written("flake8")
-    + _MYPY.written("mypy")
+    + (_tool("ruff", "ruff-pre-commit") & _RUFF)
+    + (_tool("flake8", "flake8") & _FLAKE8 & ~_RUFF)
+    + (_tool("mypy", "mirrors-mypy") & _MYPY_TARGETS)
 )
 _MODULES = r"$(printf '%s\n' {files} | sed 's/\.py$//; s#/#.#g')"
 _PYTEST = Rule("{pytest}", focused="{pytest} {files}")
@@ -121,7 +138,7 @@ PYTHON = Stack(
         "groups": [Rule(" {found}", _GROUPS.written("--group={}"))],
         "poetry_extras": [Rule(" {found}", _EXTRAS.written("--extras={}"))],
         "poetry_groups": [
-            Rule(" {found}", _for_tests(_pyproject("tool.poetry.group")).written("--with={}"))
+            Rule(" {found}", _for_checks(_pyproject("tool.poetry.group")).written("--with={}"))
         ],
         "frozen": [Rule(" --frozen", file("uv.lock"))],
         "pytest": [
@@ -159,12 +176,16 @@ PYTHON = Stack(
     checks={
         "lint": [Rule("ruff check .", _RUFF), Rule("flake8", _FLAKE8)],
         "types": [
-            Rule("mypy", _MYPY.matching("^(?:files|packages|modules)$")),
-            Rule("mypy src", _MYPY & file("**/*.py").matching("^src/")),
-            Rule("mypy .", _MYPY),
+            Rule("mypy", _MYPY_KNOWS_TARGETS),
+            Rule("mypy {found}", _MYPY_TARGETS),
         ],
         "tests": [
             Rule("python manage.py test", _DJANGO, f"python manage.py test {_MODULES}"),
+            Rule(
+                "cd {found} && python manage.py test",
+                _DJANGO_BELOW & ~file("tests/manage.py"),
+                f"cd {{found}} && python manage.py test {_MODULES[:-1]} | cut -d. -f2-)",
+            ),
             Rule("{pytest}", file("**/test_*.py", "**/*_test.py"), _PYTEST.focused),
             Rule("{pytest}", _MANIFESTS.matching("python_files"), _PYTEST.focused),
             # pytest would not collect these by itself.

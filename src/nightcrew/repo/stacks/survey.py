@@ -69,7 +69,7 @@ class Folder:
             folders = [within]
         for folder in folders:
             names = self.survey.names.get(self.join(folder).rstrip("/"), set())
-            found = fnmatch.filter(names, name) if "*" in name else names & {name}
+            found = fnmatch.filter(names, name) if re.search(r"[*[]", name) else names & {name}
             yield from (posixpath.join(folder, each) for each in sorted(found))
 
     def join(self, path: str) -> str:

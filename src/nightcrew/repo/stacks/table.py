@@ -44,12 +44,20 @@ class Look:
     def first(self) -> "Look":
         return Look(lambda folder: self(folder)[:1])
 
+    def highest(self) -> "Look":
+        """The highest of the version numbers found."""
+        return Look(lambda folder: sorted(self(folder), key=numbers)[-1:])
+
     def inherited(self) -> "Look":
         """The answer of this folder, or else of the nearest one above it."""
         return Look(lambda folder: next(filter(None, map(self, folder.lineage())), []))
 
 
 ALWAYS = Look(lambda _: [""])
+
+
+def numbers(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,6}", version)))
 
 
 def file(*patterns: str) -> Look:

@@ -2,9 +2,7 @@
 
 import re
 
-from nightcrew.repo.stacks.table import Stack
-
-Version = tuple[int, ...]
+from nightcrew.repo.stacks.table import Stack, numbers
 
 _NUMBER = r"\d{1,4}(?:\.\d{1,4}){0,2}"
 _CLAUSE = re.compile(rf"(~>|~=|[<>!=]=?|[~^])?\s?v?({_NUMBER})")
@@ -16,23 +14,23 @@ def choose_version(stack: Stack, asked: str) -> str | None:
     """A pin as it is, or the release line of a range that is nearest to the default."""
     asked = _HYPHEN_RANGE.sub(r">=\1 <=\2", asked.strip()[:200])
     pin = re.fullmatch(rf"(?:={{1,3}}\s?)?v?({_NUMBER})", asked)
-    line_length = len(_numbers(stack.default_version))
-    if pin and len(_numbers(pin[1])) >= line_length:
+    line_length = len(numbers(stack.default_version))
+    if pin and len(numbers(pin[1])) >= line_length:
         return pin[1]
     alternatives = [found for part in asked.split("||") if (found := _CLAUSE.findall(part))]
     if not alternatives:
         return None
     at = stack.versions.index(stack.default_version)
     for line in (*stack.versions[at:], *reversed(stack.versions[:at])):
-        newest = _numbers(line) + _NEWEST_PATCH
-        if any(all(_allows(*clause, newest) for clause in clauses) for clauses in alternatives):
+        newest = numbers(line) + _NEWEST_PATCH
+        if any(all(_allows(op, n, newest) for op, n in clauses) for clauses in alternatives):
             return line
     # Newer than the table, or narrower than a whole line: the bound itself is the best offer.
     return str(alternatives[-1][0][1])
 
 
-def _allows(operator: str, number: str, version: Version) -> bool:
-    bound = _numbers(number)
+def _allows(operator: str, number: str, version: tuple[int, ...]) -> bool:
+    bound = numbers(number)
     head = version[: len(bound)]
     match operator:
         case ">=" | ">":
@@ -52,7 +50,3 @@ def _allows(operator: str, number: str, version: Version) -> bool:
         case _:
             fixed = len(bound)
     return version >= bound and version[:fixed] == bound[:fixed]
-
-
-def _numbers(version: str) -> Version:
-    return tuple(map(int, version.split(".")))

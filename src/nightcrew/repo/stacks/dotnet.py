@@ -1,0 +1,46 @@
+"""C# and F#, with the .NET SDK and NuGet."""
+
+from nightcrew.repo.stacks.table import Rule, Stack, file, key, text
+
+_SOLUTION = file("*.sln", "*.slnx").first()
+_TARGET = _SOLUTION | file("*.csproj", "*.fsproj").first()
+_PROJECTS = text("**/*.csproj", "**/*.fsproj", "**/Directory.Build.props")
+_FRAMEWORKS = _PROJECTS.matching(r"<TargetFrameworks?(?: [^>]*)?>([^<]*)")
+_NEWEST = _FRAMEWORKS.matching(r"\bnet(?:coreapp)?(\d+\.\d)").highest()
+_SDK = key("global.json", "sdk.version").inherited().matching(r"^\d+\.\d+\.\d+")
+_ROLLS = key("global.json", "sdk.rollForward").inherited().matching("(?i)feature|minor|major")
+_HAS_TESTS = _PROJECTS.matching(r"(?i)NET\.Test\.Sdk|xunit|nunit|MSTest|TUnit|IsTestProject")
+_CLASSES = r"basename -a -- {files} | sed 's/\..*//; s/^/FullyQualifiedName~/' | paste -sd'|'"
+
+DOTNET = Stack(
+    name="dotnet",
+    default_version="8.0",
+    versions=("6.0", "7.0", "8.0", "9.0", "10.0"),
+    version=(_SDK & ~_ROLLS) | (_SDK.matching(r"^\d+\.\d+") + _NEWEST).highest(),
+    manifests=("*.sln", "*.slnx", "*.csproj", "*.fsproj"),
+    independent=_SOLUTION,
+    sources=file("**/*.cs"),
+    test_files=("**/*Test.cs", "**/*Tests.cs"),
+    dependency_files=(
+        *("*.sln", "*.slnx", "*.csproj", "*.fsproj", "Directory.*.props", "packages.lock.json"),
+        *("global.json", "[Nn]u[Gg]et.[Cc]onfig"),
+    ),
+    words={
+        "target": [Rule("{found}", _TARGET)],
+        # Tests for the .NET Framework cannot run on Linux.
+        "framework": [
+            Rule(" --framework {found}", _NEWEST.written("net{}") & _FRAMEWORKS.matching(r"net4"))
+        ],
+    },
+    setup=[[Rule("dotnet restore {found}", _TARGET)]],
+    checks={
+        "build": [Rule("dotnet build {found}", _TARGET & ~_HAS_TESTS)],
+        "tests": [
+            Rule(
+                "dotnet test {target}{framework}",
+                _TARGET & _HAS_TESTS,
+                f'dotnet test {{target}}{{framework}} --filter "$({_CLASSES})"',
+            )
+        ],
+    },
+)
