@@ -35,8 +35,8 @@ class GitHubApp:
         self.id = settings.github_app_id
         self.web_url = settings.github_web_url
         self._key = AppKey(self.id, settings.github_private_key.get_secret_value())
-        self._transport = Transport(settings.github_api_url)
-        self._client = Client(self._transport, self._key.token, Quota(0))
+        self.transport = Transport(settings.github_api_url)
+        self._client = Client(self.transport, self._key.token, Quota(0))
         interval = settings.github_write_interval_seconds
         self._quotas: dict[int, Quota] = defaultdict(lambda: Quota(interval))
         self._tokens: dict[str, InstallationToken] = {}
@@ -45,11 +45,11 @@ class GitHubApp:
 
     async def __aenter__(self) -> Self:
         await asyncio.to_thread(lambda: self._key.key)
-        await self._transport.open()
+        await self.transport.open()
         return self
 
     async def __aexit__(self, *_error: object) -> None:
-        await self._transport.close()
+        await self.transport.close()
 
     async def info(self, *, refresh: bool = False) -> AppInfo:
         if self._info is None or refresh:
@@ -60,7 +60,7 @@ class GitHubApp:
         return f"{(await self.info()).slug}[bot]"
 
     async def bot(self, client: Client) -> User:
-        """The bot's account. The JWT cannot look it up, so this borrows an installation's client."""
+        """The bot's account. The JWT cannot look it up, so this borrows a client that can."""
         if self._bot is None:
             self._bot = await client.get(User, f"/users/{quote(await self.bot_login())}")
         return self._bot
@@ -70,7 +70,7 @@ class GitHubApp:
 
     async def repositories(self, installation_id: int) -> list[RepositoryInfo]:
         token = self._token(installation_id, permissions={"metadata": "read"})
-        client = Client(self._transport, token.get, self._quotas[installation_id])
+        client = Client(self.transport, token.get, self._quotas[installation_id])
         return await client.pages(
             RepositoryInfo, "/installation/repositories", key="repositories", max_pages=100
         )
@@ -87,7 +87,7 @@ class GitHubApp:
         if installation is None or installation.suspended_at:
             return None
         token = self._token(installation.id, permissions={"metadata": "read"})
-        client = Client(self._transport, token.get, self._quotas[installation.id])
+        client = Client(self.transport, token.get, self._quotas[installation.id])
         info = await unless_missing(client.get(RepositoryInfo, f"/repos/{name}"))
         if info is None:
             return None
@@ -113,7 +113,7 @@ class GitHubApp:
         assert repository.installation_id is not None
         token = self._token(repository.installation_id, repository_ids=[int(repository.id)])
         quota = self._quotas[repository.installation_id]
-        client = Client(self._transport, token.get, quota, f"/repos/{repository.name}")
+        client = Client(self.transport, token.get, quota, f"/repos/{repository.name}")
         return RepositoryApi(self, repository, client, token)
 
     async def sibling_remote(self, name: str) -> Remote | None:

@@ -68,7 +68,7 @@ class Client:
         self,
         model: type[M],
         path: str,
-        params: Params = {},
+        params: Params | None = None,
         *,
         key: str | None = None,
         html: bool = False,
@@ -82,7 +82,7 @@ class Client:
             data = _json(reply)
             return [parse(model, item) for item in (data[key] if key else data)], reply
 
-        url, query = self._url(path), {"per_page": PAGE_SIZE, **params}
+        url, query = self._url(path), {"per_page": PAGE_SIZE, **(params or {})}
         page, reply = await read(url, query)
         pages = [page]
         while len(pages) < max_pages and not enough(page):

@@ -42,5 +42,6 @@ class Comments:
         await unless_missing(self._client.write("DELETE", f"issues/comments/{comment_id}"))
 
     async def react(self, kind: Reactable, identifier: int, content: str = "eyes") -> None:
-        """`identifier` is an issue's number or a comment's id. Reacting twice does nothing."""
-        await self._client.write("POST", f"{kind}/{identifier}/reactions", {"content": content})
+        """To an issue by number or a comment by id. Left out when writes are backed up."""
+        if self._client.quota.calm:
+            await self._client.write("POST", f"{kind}/{identifier}/reactions", {"content": content})

@@ -92,6 +92,11 @@ class RepositoryInfo(Model):
     html_url: str = ""
     private: bool = True
     archived: bool = False
+    pushed_at: datetime = LONG_AGO
+
+    @property
+    def owner(self) -> str:
+        return self.full_name.partition("/")[0]
 
 
 class Delivery(Model):
@@ -114,6 +119,12 @@ class Authored(Model):
     html_url: str = ""
     created_at: datetime = LONG_AGO
     updated_at: datetime = LONG_AGO
+    author_association: str = ""
+
+    @property
+    def by_insider(self) -> bool:
+        """A hint, never an authority: a member whose membership is private reads as an outsider."""
+        return self.author_association in ("OWNER", "MEMBER", "COLLABORATOR")
 
 
 class Comment(Authored):
@@ -145,6 +156,7 @@ class Issue(Authored):
     title: str = ""
     state: str = "open"
     labels: tuple[Label, ...] = ()
+    comments: int | None = None
     pull_request: dict[str, Any] | None = None  # present when the issue is a pull request
 
     @property

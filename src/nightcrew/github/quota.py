@@ -14,6 +14,7 @@ WRITES_PER_HOUR = 500
 SPARE_OF_HOUR = 0.6
 SPARE_OF_TWO_MINUTES = 0.025
 RESERVE_OF_READS = 0.2
+CALM_BACKLOG = 3
 
 
 class Quota:
@@ -29,23 +30,41 @@ class Quota:
         self._allowance = WRITES_PER_HOUR / interval_seconds if interval_seconds else math.inf
         self._writes: deque[float] = deque()
         self._turn = asyncio.Lock()
+        self._waiting = 0
         self._reads_resume = self._writes_resume = 0.0
+
+    @property
+    def calm(self) -> bool:
+        """Whether a courtesy, such as a reaction, would go out soon and crowd nothing out."""
+        return (
+            self._waiting <= CALM_BACKLOG
+            and time.monotonic() >= self._writes_resume
+            and self._written_within(HOUR) < self._allowance * SPARE_OF_HOUR
+        )
 
     @property
     def spare(self) -> bool:
         """Whether a write that could be left out, such as a progress edit, is affordable now."""
         return (
-            not self._turn.locked()
-            and time.monotonic() >= self._writes_resume
+            self.calm
+            and not self._waiting
             and self.share_left > RESERVE_OF_READS
-            and self._written_within(HOUR) < self._allowance * SPARE_OF_HOUR
             and self._written_within(120) < self._allowance * SPARE_OF_TWO_MINUTES
         )
 
     async def admit(self, *, write: bool) -> None:
         if not write:
             _refuse_until(self._reads_resume)
-            return
+        elif not self._interval:
+            _refuse_until(self._writes_resume)
+        else:
+            self._waiting += 1
+            try:
+                await self._take_turn()
+            finally:
+                self._waiting -= 1
+
+    async def _take_turn(self) -> None:
         async with self._turn:
             while self._writes and self._writes[0] < time.monotonic() - HOUR:
                 self._writes.popleft()

@@ -45,9 +45,9 @@ class Renderer(ABC):
         return code_span(text)
 
     def blocks(self, parent: Node, gap: str = "\n\n") -> str:
-        return gap.join(filter(None, map(self._block, parent.children)))
+        return gap.join(filter(None, map(self.block, parent.children)))
 
-    def _block(self, node: Node) -> str:
+    def block(self, node: Node) -> str:
         match node.type:
             case "fence" | "code_block":
                 return self.fence(node)

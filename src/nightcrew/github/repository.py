@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 class _Permission(Model):
     permission: str = "none"
     role_name: str = ""
+    user: User | None = None
 
 
 class RepositoryApi:
@@ -74,11 +75,14 @@ class RepositoryApi:
         name = fork or self.repository.name
         return Remote(f"{self.app.web_url}/{name}.git", await self._token.renew())
 
-    async def role(self, login: str) -> Role:
-        """On a public repository, a stranger has `READ`."""
+    async def role(self, login: str, user_id: int | None = None) -> Role:
+        """On a public repository, a stranger has `READ`.
+
+        Give `user_id` for a login that was stored, since it may have passed to someone else.
+        """
         path = f"collaborators/{quote(login, safe='')}/permission"
         found = await unless_missing(self._client.get(_Permission, path))
-        if found is None:
+        if found is None or (user_id and found.user and found.user.id != user_id):
             return Role.NONE
         # `permission` rounds triage and maintain down, and `role_name` may be a custom role.
         return max(Role.named(found.permission), Role.named(found.role_name))

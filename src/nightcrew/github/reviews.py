@@ -35,16 +35,15 @@ class Reviews:
         self._owner, _, self._name = repository.partition("/")
 
     async def all(self, number: int) -> list[Review]:
-        return await self._client.pages(Review, f"pulls/{number}/reviews")
+        return await self._client.pages(Review, f"pulls/{number}/reviews", html=True)
 
-    async def get(self, number: int, review_id: int) -> Review:
-        return await self._client.get(Review, f"pulls/{number}/reviews/{review_id}")
-
-    async def comments(self, number: int) -> list[ReviewComment]:
-        return await self._client.pages(ReviewComment, f"pulls/{number}/comments")
+    async def comments(self, number: int, *, html: bool = False) -> list[ReviewComment]:
+        return await self._client.pages(ReviewComment, f"pulls/{number}/comments", html=html)
 
     async def threads(self, number: int) -> list[Thread]:
-        comments, resolved = await asyncio.gather(self.comments(number), self._resolved(number))
+        comments, resolved = await asyncio.gather(
+            self.comments(number, html=True), self._resolved(number)
+        )
         grouped = defaultdict(list)
         for comment in sorted(comments, key=lambda comment: comment.id):
             grouped[comment.in_reply_to_id or comment.id].append(comment)

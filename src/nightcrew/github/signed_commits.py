@@ -70,7 +70,8 @@ class SignedCommits:
             {"path": path, "mode": "100644", "type": "blob", "sha": None}
             for path in sorted(gone - kept.keys())
         ]
-        known = {entry.oid for p in parents for entry in (await mirror.files(p)).values()}
+        # What a merge takes unchanged from its other parent, GitHub has already.
+        known = {c.oid for other in parents[1:] for c in await mirror.diff(parents[0], other)}
         new = [c for c in kept.values() if c.oid not in known and c.mode != SUBMODULE]
         inline = await self._send_contents(mirror, tree, new)
         for path, change in kept.items():

@@ -8,22 +8,26 @@ from markdown_it.tree import SyntaxTreeNode as Node
 
 from nightcrew.github.render import Renderer
 
-PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+_PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
 
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u180e\u200b\u200e\u200f\u202a-\u202e"
     "\u2060-\u206f\ud800-\udfff\ufeff\U000e0000-\U000e0fff]"
-    # One of these shapes an emoji or a Persian word. Several in a row spell something.
+    # One or two of these shape an emoji or a Persian word. More in a row spell something.
     "|[\u200c\u200d\ufe00-\ufe0f]{3,}"
 )
 _TAG = re.compile(
-    r"""<!--.*?(?:-->|\Z)|<[!?][^>]*+>?|</?[A-Za-z](?:"[^"]*+"?|'[^']*+'?|[^'">])*+>?""", re.DOTALL
+    r"""<!--.*?-->|<(?!!--)[!?][^>]*+>"""
+    r"""|<(?P<name>/?[A-Za-z]\w*+)(?:"[^"]*+"|'[^']*+'|[^'">])*+>"""
+    r"""|(?P<unclosed><[!?/A-Za-z].*)""",
+    re.DOTALL,
 )
+_QUOTING = ("pre", "code", "blockquote")
 
 
 def visible(markdown: str) -> str:
     """Without HTML comments and tags, link titles, alt text, definitions and unseen characters."""
-    return _INVISIBLE.sub("", _Visible().blocks(Node(PARSER.parse(markdown))))
+    return seen(_Visible().blocks(Node(_PARSER.parse(markdown)))).strip()
 
 
 def seen(text: str) -> str:
@@ -31,19 +35,38 @@ def seen(text: str) -> str:
     return _INVISIBLE.sub("", text)
 
 
+def own_words(markdown: str) -> str:
+    """The visible text that is neither code nor a quotation, still escaped as HTML."""
+    page = _PARSER.render(markdown)
+    words, depth, start = [], 0, 0
+    for tag in _TAG.finditer(page):
+        if not depth:
+            words.append(page[start : tag.start()])
+        name = (tag["name"] or "").lower()
+        if name.lstrip("/") in _QUOTING:
+            depth = max(depth - 1, 0) if name.startswith("/") else depth + 1
+        start = tag.end()
+    return "".join(words) + ("" if depth else page[start:])
+
+
 class _Visible(Renderer):
+    def __init__(self) -> None:
+        self._swallowed = False  # a comment or tag that is left open hides the rest of the page
+
     def text(self, text: str, *, starts_line: bool) -> str:
         return text
+
+    def block(self, node: Node) -> str:
+        return "" if self._swallowed else super().block(node)
 
     def link(self, label: str, url: str, *, image: bool) -> str:
         if image:
             return "[image]"
-        return label if label == url or not label.strip() else f"[{label}]({url})"
+        return label if label == url or not seen(label).strip() else f"[{label}]({url})"
 
     def html(self, source: str) -> str:
-        return html.unescape(_TAG.sub(_shown, source))
+        return html.unescape(_TAG.sub(self._shown, source))
 
-
-def _shown(tag: re.Match[str]) -> str:
-    name = tag[0].lower()
-    return "[image]" if name.startswith("<img") else "\n" if name.startswith("<br") else ""
+    def _shown(self, tag: re.Match[str]) -> str:
+        self._swallowed = self._swallowed or bool(tag["unclosed"])
+        return {"img": "[image]", "br": "\n"}.get((tag["name"] or "").lower(), "")

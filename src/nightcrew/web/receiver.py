@@ -1,0 +1,101 @@
+"""The webhook endpoint: checks the signature, drops what is not for us, and stores the rest."""
+
+import asyncio
+import hmac
+from collections.abc import Awaitable, Callable
+from typing import Any
+from urllib.parse import unquote_to_bytes
+
+import orjson
+from starlette.types import Receive, Scope, Send
+
+from nightcrew.domain.errors import Temporary
+from nightcrew.intake.screening import Malformed, Payload, screen
+from nightcrew.store.queue import Queue
+
+MAX_BYTES = 25 * 2**20
+THREAD_BYTES = 2**16  # a larger body could hold up the event loop
+
+Answer = tuple[int, str]
+_TOO_LARGE = 413, "The body is over 25 MB."
+_UNSIGNED = 401, "The signature is missing or wrong."
+
+
+class Receiver:
+    """A plain ASGI app, since a framework's request object would cost more than the work.
+
+    `secret` gives the webhook secret, or None before set-up. It is called for every request, so
+    it should answer from memory.
+    """
+
+    def __init__(self, secret: Callable[[], Awaitable[str | None]], queue: Queue) -> None:
+        self._secret = secret
+        self._queue = queue
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            status, text = await self._answer(dict(scope["headers"]), receive)
+        except Malformed as error:
+            status, text = 400, f"Malformed: {error}."
+        except Temporary:
+            status, text = 503, "The delivery could not be stored."
+        body = text.encode()
+        headers = [(b"content-type", b"text/plain"), (b"content-length", b"%d" % len(body))]
+        await send({"type": "http.response.start", "status": status, "headers": headers})
+        await send({"type": "http.response.body", "body": body})
+
+    async def _answer(self, headers: dict[bytes, bytes], receive: Receive) -> Answer:
+        if int(headers.get(b"content-length", 0)) > MAX_BYTES:
+            return _TOO_LARGE
+        body = await _read(receive)
+        if body is None:
+            return _TOO_LARGE
+        secret = await self._secret()
+        if not secret:
+            return _UNSIGNED
+        if len(body) > THREAD_BYTES:
+            payload = await asyncio.to_thread(_open, secret, headers, body)
+        else:
+            payload = _open(secret, headers, body)
+        if payload is None:
+            return _UNSIGNED
+        if isinstance(payload, str):
+            return 200, f"Ignored: {payload}."
+        event, delivery = _header(headers, "X-GitHub-Event"), _header(headers, "X-GitHub-Delivery")
+        await self._queue.deliver(event, delivery, payload)
+        return 202, "Stored."
+
+
+async def _read(receive: Receive) -> bytes | None:
+    chunks, size = [], 0
+    while True:
+        message = await receive()
+        chunks.append(message.get("body", b""))
+        size += len(chunks[-1])
+        if size > MAX_BYTES:
+            return None
+        if not message.get("more_body"):
+            return b"".join(chunks)
+
+
+def _open(secret: str, headers: dict[bytes, bytes], body: bytes) -> Payload | str | None:
+    """What `screen` makes of the body, or None if GitHub did not sign it."""
+    expected = b"sha256=" + hmac.digest(secret.encode(), body, "sha256").hex().encode()
+    if not hmac.compare_digest(expected, headers.get(b"x-hub-signature-256", b"")):
+        return None
+    return screen(_header(headers, "X-GitHub-Event"), _decode(body))
+
+
+def _header(headers: dict[bytes, bytes], name: str) -> str:
+    if value := headers.get(name.lower().encode()):
+        return value.decode("latin-1")
+    raise Malformed(f"the {name} header is missing")
+
+
+def _decode(body: bytes) -> Any:
+    if body.startswith(b"payload="):  # a form, which has this one field
+        body = unquote_to_bytes(body.removeprefix(b"payload=").replace(b"+", b" "))
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        raise Malformed("the body is not JSON") from None
