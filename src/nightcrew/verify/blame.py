@@ -20,6 +20,7 @@ class Verdict(NamedTuple):
     check: CheckResult
     run: Run  # with a flaky test's second result in place of its first
     findings: Sequence[Finding] = ()
+    flaky: set[str] | None = None  # the tests that failed only once; empty if no report names them
 
 
 async def judge(subject: Subject) -> Verdict:
@@ -51,7 +52,7 @@ async def _blame(subject: Subject, run: Run) -> Verdict:
     what = listed([case.id for case in new]) or f"The check `{name}`"
     detail = f"{what} failed once, and passed when run again."
     flake = Finding(kind=FindingKind.FLAKY_TEST, path=new[0].file if new else "", detail=detail)
-    return Verdict(result, second, [flake])
+    return Verdict(result, second, [flake], {case.id for case in new})
 
 
 async def _on_base(subject: Subject, run: Run) -> Run | None:
@@ -118,7 +119,7 @@ async def _rewriting(subject: Subject, verdict: Verdict) -> Verdict:
     detail = f"The check `{subject.check.name}` rewrites this file, so it judged other content."
     findings = [Finding(kind=FindingKind.REWRITTEN_FILE, path=p, detail=detail) for p in paths]
     check = unverified(verdict.check, "it rewrote files while it ran")
-    return Verdict(check, verdict.run, [*verdict.findings, *findings])
+    return verdict._replace(check=check, findings=[*verdict.findings, *findings])
 
 
 def unverified(check: CheckResult, why: str) -> CheckResult:

@@ -3,8 +3,7 @@
 import asyncio
 import re
 import shlex
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from importlib.resources import files as package_files
 
 from nightcrew.domain.environment import Check
@@ -23,6 +22,7 @@ from nightcrew.verify.runners import NODE_HOOK, REPORTS, RUNNERS, Runner
 REPORT_BYTES = 24_000_000  # for all of a run's reports; past it, the exit status decides
 OUTPUT_BYTES = 8000
 MESSAGE_CHARS = 2000
+NAME_CHARS = 300
 MOST_MESSAGES = 200
 
 _HOOK = (package_files(__package__) / NODE_HOOK).read_bytes()
@@ -46,7 +46,8 @@ async def run_check(
                 await _run(box, earlier, earlier.run)
             await box.write(f"{REPORTS}/{NODE_HOOK}", _HOOK)
             result = await _run(box, check, runners.instrument(command, asked))
-            cases = await asyncio.to_thread(_cases, await _reports(box, asked, result))
+            reports = await _reports(box, asked, result)
+            cases = await asyncio.to_thread(_cases, reports, await workshop.mirror.files(tree))
             if result.exit_code and not cases and runners.refused_to_report(result.output):
                 result = await _run(box, check, command)
             watched = check.ci_only or not files
@@ -125,25 +126,40 @@ async def _reports(box: Workspace, asked: Sequence[Runner], result: CommandResul
     return found
 
 
-def _cases(reports: list[Report]) -> dict[str, Case]:
-    """Half a report could hide a failure, so one that cannot be read spoils them all."""
-    with suppress(ValueError):
+def _cases(reports: list[Report], tracked: Collection[str]) -> dict[str, Case]:
+    try:
         cases = [case for read, data in reports for case in read(data.decode(errors="replace"))]
-        told = set([number for number, case in enumerate(cases) if case.failing][:MOST_MESSAGES])
-        return by_id(
-            case._replace(
-                group=case.group[:300],
-                name=case.name[:300],
-                message=_shortened(case.message) if number in told else "",
-            )
-            for number, case in enumerate(cases)
+    except ValueError:
+        return {}  # half a report could hide a failure, so one that is unreadable spoils them all
+    told = set([number for number, case in enumerate(cases) if case.failing][:MOST_MESSAGES])
+    files = _located({case.file for case in cases}, tracked)
+    return by_id(
+        Case(
+            case.group[:NAME_CHARS],
+            case.name[:NAME_CHARS],
+            case.status,
+            files.get(case.file, ""),
+            _shortened(case.message) if number in told else "",
         )
-    return {}
+        for number, case in enumerate(cases)
+    )
 
 
-def _shortened(text: str, limit: int = MESSAGE_CHARS) -> str:
+def _located(reported: set[str], tracked: Collection[str]) -> dict[str, str]:
+    """A runner in a subfolder names files from there."""
+    found = {path: path for path in reported if path in tracked}
+    if unknown := reported - found.keys() - {""}:
+        for path in filter(str.isprintable, tracked):
+            endings = (path[slash.end() :] for slash in re.finditer("/", path))
+            for ending in unknown.intersection(endings):
+                found[ending] = "" if ending in found else path
+    return found
+
+
+def _shortened(text: str) -> str:
     text = re.sub(r"\x1b\[[0-9;]*m", "", redact(text)).strip()
-    return text if len(text) <= limit else f"{text[: limit // 3]}\n[…]\n{text[-limit * 2 // 3 :]}"
+    head, tail = text[: MESSAGE_CHARS // 2], text[-MESSAGE_CHARS // 2 :]
+    return text if len(text) <= MESSAGE_CHARS else f"{head}\n[…]\n{tail}"
 
 
 async def _rewritten(mirror: Mirror, box: Workspace, tree: str) -> tuple[str, ...] | None:

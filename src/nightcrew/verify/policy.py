@@ -65,11 +65,10 @@ async def _protected(
     changes: list[Change],
     patterns: Sequence[str],
 ) -> list[Finding]:
-    # The fixed patterns come last, so that no `!pattern` of the repository can lift them.
-    listed = matcher(pattern.lower() for pattern in (*patterns, *ALWAYS_PROTECTED))
+    fixed, listed = matcher(ALWAYS_PROTECTED), matcher(map(str.lower, patterns))
 
     def guarded(path: str) -> bool:
-        return path.lower() == ".github" or listed(path.lower())
+        return path.lower() == ".github" or fixed(path.lower()) or listed(path.lower())
 
     links = await asyncio.to_thread(lambda: [p for p, e in tracked.items() if e.mode == SYMLINK])
     targets = await read_texts(mirror, start, links, 4096)

@@ -36,7 +36,7 @@ async def prove(subject: Subject, head: Run, *, suspect: bool) -> Showing:
     if settled or subject.check.ci_only or all(map(is_prose, subject.changed)):
         return showing
     before = await subject.trials.baseline(subject.check, subject.candidate.origin)
-    evidence, findings = showing.evidence, [*showing.findings, *vanished(before, head)]
+    evidence, findings = showing.evidence, [*showing.findings, *await _vanished(before, head)]
     if not evidence and not before.setup_failed and red_to_green(before, head, subject.check.name):
         # The change's own test files must not be what turned an existing test green.
         former = await _former(subject, ()) if subject.tests else head
@@ -56,11 +56,15 @@ async def _by_changed_tests(subject: Subject, head: Run) -> Showing:
     findings = []
     if former:
         now = green if former_files else head
-        findings = [*edited_to_pass(former, now, subject.tests), *vanished(former, now)]
+        findings = [*edited_to_pass(former, now, subject.tests), *await _vanished(former, now)]
     before = await red
     name = " ".join(files) or subject.check.name
     known = set(former.cases if former else ())
     return Showing(red_to_green(before, green, name, files, known) if before else None, findings)
+
+
+async def _vanished(before: Run, now: Run) -> list[Finding]:
+    return await asyncio.to_thread(list, vanished(before, now))
 
 
 def _red(subject: Subject) -> asyncio.Task[Run | None]:

@@ -54,6 +54,8 @@ def junit(text: str) -> Iterator[Case]:
             # pytest: give the name by which a person would run this test.
             classes = group.removeprefix(module).split(".")[1:]
             group, name = file, "::".join([*classes, name]) if group else ""
+        else:
+            file = ""  # that of a base class, which would not run this test
         faults = [child for child in case if child.tag in ("failure", "error")]
         if not faults:
             skipped = case.find("skipped") is not None

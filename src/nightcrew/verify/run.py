@@ -64,8 +64,9 @@ class Run(Value):
 
 
 def _gist(message: str) -> str:
-    lines = [line[:200] for line in message.split("\n") if line.strip()]
-    marked = [line for line in lines if line.startswith(("E  ", ">  "))]  # as pytest does
-    if not marked and lines[0].startswith("Traceback"):
-        return "\n".join(lines[-6:])
-    return "\n".join((marked or [line for line in lines if not re.match(r"\s+at ", line)])[:8])
+    lines = [line[:200] for line in message.split("\n") if line.strip(" ^~\t")]
+    if marked := [number for number, line in enumerate(lines) if line.startswith("E  ")]:
+        lines = lines[max(marked[0] - 2, 0) :]  # pytest: the place, the line, and what was wrong
+    elif lines and lines[0].startswith("Traceback"):
+        lines = lines[-6:]
+    return "\n".join([line for line in lines if not re.match(r"\s+at ", line)][:8])

@@ -36,7 +36,7 @@ RUNNERS = (
         # Left alone, one file that was broken already would stop every other test from running.
         variables=(
             ("PYTEST_ADDOPTS", f"--junitxml={REPORTS}/pytest.xml -o junit_family=xunit1"),
-            ("PYTEST_ADDOPTS", "--continue-on-collection-errors"),
+            ("PYTEST_ADDOPTS", "--continue-on-collection-errors --tb=short"),
         ),
         always=True,
     ),

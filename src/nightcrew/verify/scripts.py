@@ -15,7 +15,7 @@ LONGEST_SCRIPT_BYTES = 200_000
 _MAKEFILES = ("GNUmakefile", "makefile", "Makefile")
 _FOLDER = re.compile(r"(?:\bcd|--prefix|--dir|--cwd|-C)[ =]([\w./@-]+)")
 _PROGRAM = re.compile(
-    r"(?m)(?:^\t?@?|[;&|] *|\b(?:(?:ba)?sh|python3?|node|ruby|source) +)([\w./-]+)"
+    r"(?m)(?:^\t?@?|[;&|] *|\b(?:(?:ba)?sh|python3?|node|ruby|source) +)(?=([\w./-]+))"
 )
 _PACKAGE_MANAGER = re.compile(r"\b(npm|pnpm|yarn|bun)\b")
 _INSTALLS = re.compile(r"\b(npm|pnpm|yarn|bun) +(ci|i|install)\b|\byarn *$")

@@ -70,15 +70,15 @@ async def verify(
 
 
 async def _examine(subject: Subject, reading: Reading, emit: Emit) -> Examined:
-    check, run, findings = await judge(subject)
+    check, run, findings, flaky = await judge(subject)
     examined = Examined(check, findings)
     if check.result is not Result.FAILED and supplies_proof(subject.check):
-        shown = await proof.prove(subject, run, suspect=bool(reading.findings))
-        if shown.silent:
+        evidence, more, silent = await proof.prove(subject, run, suspect=bool(reading.findings))
+        if evidence and flaky is not None and (not flaky or flaky.issuperset(evidence.tests)):
+            evidence = None  # it may have been red by chance
+        if silent:
             check = unverified(check, "no test is known to have run")
-        examined = Examined(
-            check, [*findings, *shown.findings], shown.evidence, bool(subject.tests)
-        )
+        examined = Examined(check, [*findings, *more], evidence, bool(subject.tests))
     text = f"{check.name}: {check.result}" + (f" ({check.detail})" if check.detail else "")
     data = {"name": check.name, "result": check.result.value, "seconds": check.seconds}
     await emit(Event.model_validate({"kind": EventKind.CHECK, "text": text, "data": data}))
@@ -119,7 +119,7 @@ def _conclude(
 
 def _blocked(workshop: Workshop) -> Iterator[Finding]:
     for host in sorted(workshop.blocked_hosts):
-        detail = f"`{host}` was blocked. To allow it, add `network: {{allow: [{host}]}}`."
+        detail = f'`{host}` was blocked. To allow it, add `network: {{allow: ["{host}"]}}`.'
         yield Finding(kind=FindingKind.BLOCKED_HOST, path=CONFIG_PATHS[0], detail=detail)
 
 
