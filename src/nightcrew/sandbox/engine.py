@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from urllib.parse import urlsplit
 
 from docker import APIClient, DockerClient
+from docker.constants import MINIMUM_DOCKER_API_VERSION
 from docker.errors import APIError, DockerException, ImageNotFound
 from docker.types import LogConfig, Ulimit
 from urllib3.exceptions import HTTPError
@@ -76,9 +77,20 @@ class Engine:
         if variables.get("DOCKER_HOST", "").startswith("ssh:"):
             detail = "DOCKER_HOST cannot be an ssh:// address. Forward the socket, or use TLS."
             raise Halt(Reason.SANDBOX_ERROR, detail)
-        return DockerClient.from_env(
-            environment=variables, timeout=timeout_seconds, max_pool_size=THREADS
-        )
+
+        def speaking(version: str) -> DockerClient:
+            client = DockerClient.from_env(
+                environment=variables,
+                version=version,
+                timeout=timeout_seconds,
+                max_pool_size=THREADS,
+            )
+            # Or REQUESTS_CA_BUNDLE and HTTPS_PROXY, which are meant for the web, would apply.
+            client.api.trust_env = False
+            return client
+
+        with closing(speaking(MINIMUM_DOCKER_API_VERSION)) as first:
+            return speaking(first.api.version(api_version=False)["ApiVersion"])
 
     async def close(self) -> None:
         await asyncio.to_thread(self._threads.shutdown)

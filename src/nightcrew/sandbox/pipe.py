@@ -82,7 +82,7 @@ async def container_output(reader: asyncio.StreamReader) -> AsyncIterator[tuple[
 class Pipe:
     def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         self._writer = writer
-        self._link = Link(writer)
+        self._link = Link(self)
         self._listening = asyncio.create_task(self._listen(reader))
 
     @property
@@ -93,6 +93,14 @@ class Pipe:
         """Close the pipe, which ends the container. Every call then raises `failure`."""
         self._link.fail(failure)
         self._writer.transport.abort()
+
+    def write(self, data: bytes) -> None:
+        if not self._writer.is_closing():  # uvloop would raise; the reading side names the cause
+            self._writer.write(data)
+
+    async def drain(self) -> None:
+        with suppress(OSError):
+            await self._writer.drain()
 
     async def wait_closed(self) -> None:
         await asyncio.wait([self._listening])

@@ -1,5 +1,6 @@
 """The record of snapshots: which exist, which one a job may use, and when each goes."""
 
+import os
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -8,9 +9,9 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from nightcrew.domain.value import Value
-from nightcrew.repo.locks import locked
+from nightcrew.repo.locks import locked, try_lock
 from nightcrew.sandbox.containers import START_SECONDS, Container
-from nightcrew.sandbox.engine import COMMIT_SECONDS, Engine
+from nightcrew.sandbox.engine import Engine
 from nightcrew.sandbox.pipe import Reply
 from nightcrew.sandbox.pool import Pool
 from nightcrew.settings import Settings
@@ -68,7 +69,7 @@ class Snapshots:
         chosen = await choose([latest] if latest and self._stamp(latest).exists() else [])
         chosen = chosen or await choose(await self._list({KEY: key}))
         if not chosen:
-            async with locked(self._directory / f"{key}.lock"):
+            async with locked(self._lock(key)):
                 chosen = await choose(await self._list({KEY: key})) or await build()
         self._latest[key] = chosen
         self._stamp(chosen).touch()
@@ -106,7 +107,7 @@ class Snapshots:
         for snapshot in sorted(await self._list({}), key=self._last_used, reverse=True):
             if self._current(snapshot) and snapshot.size_bytes <= room:
                 room -= snapshot.size_bytes
-            elif not self._awaits_tag(snapshot):
+            elif not self._building(snapshot.key) or snapshot.tagged:
                 await self._remove(snapshot)
         return budget - room
 
@@ -116,8 +117,6 @@ class Snapshots:
         self._stamp(snapshot).unlink(missing_ok=True)
         await self._pool.release(snapshot.image)
         await self._engine.remove_image(snapshot.tag if snapshot.tagged else snapshot.image)
-        if snapshot.tagged:
-            (self._directory / f"{snapshot.key}.lock").unlink(missing_ok=True)
 
     async def _list(self, labels: dict[str, str]) -> list[Snapshot]:
         snapshots = []
@@ -133,10 +132,15 @@ class Snapshots:
         max_age_seconds = self._settings().cache_days * DAY_SECONDS
         return snapshot.tagged and time.time() - snapshot.built_at < max_age_seconds
 
-    def _awaits_tag(self, snapshot: Snapshot) -> bool:
-        building = (self._directory / f"{snapshot.key}.lock").exists()
-        recent = time.time() - snapshot.built_at < COMMIT_SECONDS
-        return not snapshot.tagged and building and recent
+    def _lock(self, key: str) -> Path:
+        return self._directory / f"{key}.lock"
+
+    def _building(self, key: str) -> bool:
+        """Whether an image without a tag may be about to get one. An idle lock file is removed."""
+        if (descriptor := try_lock(self._lock(key))) is not None:
+            self._lock(key).unlink(missing_ok=True)
+            os.close(descriptor)
+        return descriptor is None
 
     def _stamp(self, snapshot: Snapshot) -> Path:
         return self._directory / f"{snapshot.name}.used"

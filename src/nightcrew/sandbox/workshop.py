@@ -30,7 +30,7 @@ from nightcrew.sandbox.pipe import Reply
 from nightcrew.sandbox.pool import Pool
 from nightcrew.sandbox.runner.layout import Refused
 from nightcrew.sandbox.services import Sidecar
-from nightcrew.sandbox.setup import run_setup
+from nightcrew.sandbox.setup_steps import run_setup
 from nightcrew.sandbox.snapshots import Snapshot, Snapshots
 from nightcrew.sandbox.tunnel import carry_connections
 from nightcrew.sandbox.variables import sandbox_variables
@@ -106,9 +106,8 @@ class Workshop:
 
     @property
     def blocked_hosts(self) -> Counter[str]:
-        """How often each host was refused, apart from during trusted setup."""
-        listed = (gateway for gateway in self._gateways if gateway.rules.hosts is not None)
-        return sum((gateway.blocked for gateway in listed), Counter())
+        """How often each host was refused."""
+        return sum((gateway.blocked for gateway in self._gateways), Counter())
 
     async def prepare(self, trusted_commit: str) -> None:
         """Find or build the snapshot."""

@@ -100,6 +100,7 @@ class Process:
             for start in others:
                 yield bytes(unfinished)
                 unfinished[:] = start
+                await asyncio.sleep(0)  # a flood of lines must leave other jobs their turn
         if unfinished:
             yield bytes(unfinished)
         if self._stream.ending is not None:

@@ -166,10 +166,7 @@ class Link:
         self._writer.write(HEADER.pack(kind, number, len(payload)) + payload)
 
     async def drain(self) -> None:
-        try:
-            await self._writer.drain()
-        except OSError:
-            await asyncio.sleep(0)  # the reading side sees the loss too, and names its cause
+        await self._writer.drain()
         self.check()
 
     def check(self) -> None:

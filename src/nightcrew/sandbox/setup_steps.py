@@ -36,7 +36,7 @@ def _cause(result: CommandResult) -> str:
 def _remedy(box: Workspace, key: str, commands: Sequence[str], result: CommandResult) -> str:
     if result.killed_for:
         return "resources: large  # a profile that the operator has defined"
-    if box.gateway.blocked and box.gateway.rules.hosts is not None:
+    if box.gateway.blocked:
         return allowing(box.gateway.blocked)
     listed = "".join(f"\n  - {json.dumps(command, ensure_ascii=False)}" for command in commands)
     return f"packages: []  # system packages that these commands need\n{key}:{listed}"
