@@ -28,6 +28,12 @@ PIXEL = base64.b64decode(
 )
 
 
+def run(command, **more):
+    from nightcrew.demo.model import call
+
+    return call("run_command", command=command, **more)
+
+
 def extends(requests, field="messages"):
     """Whether each request starts with all of the one before, byte for byte."""
     sent = [orjson.dumps([r.body["tools"], *r.body[field]])[:-1] for r in requests]
@@ -105,7 +111,7 @@ class AgentJob:
     async def file(self, path):
         """Its bytes in the latest checkpoint, or None."""
         checkpoint = await self.journal.latest_checkpoint()
-        return await self.workshop.mirror.read(checkpoint.tree, path)
+        return checkpoint and await self.workshop.mirror.read(checkpoint.tree, path)
 
 
 @pytest.fixture

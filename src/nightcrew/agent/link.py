@@ -163,6 +163,8 @@ class Link:
         async def create_directly(**arguments: Any) -> object:
             self._outgoing = [*self._converted, *arguments[field]]
             body = {**(arguments.get("extra_body") or {}), field: self._outgoing}
+            if tools := arguments.pop("tools", None):
+                body["tools"] = tools
             return await create(**arguments | {field: [], "extra_body": body})
 
         endpoint.create = create_directly

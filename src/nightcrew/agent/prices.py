@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
+from functools import cached_property
 from math import ceil, floor
 
 from genai_prices.data_snapshot import get_snapshot
@@ -35,13 +36,13 @@ class Quote:
         return self._dearest(_OUTPUT_RATES)
 
     def worst(self, output_tokens: int) -> int:
-        return ceil(self._before_output() + self.output_rate * output_tokens)
+        return ceil(self._before_output + self.output_rate * output_tokens)
 
     def output_within(self, micros: int, wanted: int) -> int:
         """The largest output allowance, up to `wanted`, whose worst case fits in `micros`."""
         if not self.output_rate:
             return wanted
-        return min(wanted, floor((micros - self._before_output()) / self.output_rate))
+        return min(wanted, floor((micros - self._before_output) / self.output_rate))
 
     def cost(self, usage: RequestUsage) -> int | None:
         """None when the counts make no sense, such as more tokens cached than read."""
@@ -52,6 +53,7 @@ class Quote:
         except ValueError:
             return None
 
+    @cached_property
     def _before_output(self) -> Decimal:
         per_request = self.table.calc_price(Usage())["total_price"] * MICROS_PER_USD
         return per_request + self.input_rate * self.input_tokens

@@ -149,13 +149,15 @@ def apply(document: texts.Document, hunks: list[Hunk]) -> str:
 
 
 def _locate(lines: list[str], hunk: Hunk, old: list[str], cursor: int, growth: int) -> int:
+    anchored = False
     for heading in hunk.below:
-        later = (i for i in range(cursor, len(lines)) if heading in lines[i])
-        cursor = next(later, cursor)
+        found = next((i for i in range(cursor, len(lines)) if heading in lines[i]), None)
+        if found is not None:
+            cursor, anchored = found, True
     if not old:
         if hunk.number is not None:
             return max(0, min(len(lines), hunk.number + growth))
-        return min(len(lines), cursor + 1) if hunk.below and not hunk.at_end else len(lines)
+        return min(len(lines), cursor + 1) if anchored and not hunk.at_end else len(lines)
     places = texts.find(lines, old)
     if not places:
         raise Mistake(f"does not match. {texts.nearest(lines, old)}")
@@ -163,6 +165,6 @@ def _locate(lines: list[str], hunk: Hunk, old: list[str], cursor: int, growth: i
     if hunk.number is not None:
         expected = hunk.number - 1 + growth
         return min(places, key=lambda place: abs(place - expected))
-    if len(places) > 1 and not (hunk.below or hunk.at_end or cursor):
+    if len(places) > 1 and not (anchored or hunk.at_end or cursor):
         raise Mistake(f"matches in {len(places)} places. Add context to make it unique.")
     return places[-1 if hunk.at_end else 0]

@@ -48,11 +48,11 @@ class Document:
     def _with_endings(self, text: str) -> str:
         *lines, last = text.split("\n")
         *before, _ = self._original.removeprefix(BOM).split("\n")
-        usual = "\r" * (2 * self._original.count("\r\n") >= len(before))
-        # In a file with mixed endings, a line keeps its own and a new one takes the usual.
         plain = [line.removesuffix("\r") for line in before]
         head = _shared(plain, lines)
         tail = _shared(plain[head:][::-1], lines[head:][::-1])
+        # Even in a file with mixed endings, a line keeps its own and a new one takes a neighbour's.
+        usual = "\r" * before[min(head, len(before) - 1)].endswith("\r")
         middle: defaultdict[str, deque[str]] = defaultdict(deque)
         for index in range(head, len(before) - tail):
             middle[plain[index]].append(before[index])
