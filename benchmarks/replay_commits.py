@@ -18,6 +18,7 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
+from contextlib import AsyncExitStack
 from itertools import islice
 from pathlib import Path
 
@@ -134,9 +135,11 @@ def report(name, found, seconds, before):
 
 async def main(paths, each, home):
     totals = Counter()
-    async with Sandboxes(load_settings(environment() | {"NIGHTCREW_HOME": home})) as sandboxes:
+    settings = load_settings(environment() | {"NIGHTCREW_HOME": home})
+    async with Sandboxes(settings) as sandboxes, AsyncExitStack() as cleanup:
         for number, path in enumerate(paths):
             mirror = await Mirrors(Path(home, "mirrors")).get(f"replay-{number}")
+            cleanup.push_async_callback(sandboxes.forget, mirror.id)
             await mirror.fetch(Remote(path), ["HEAD"])
             for commit, *rest in islice(commits_with_tests(path), each):
                 name = f"{path} {commit[:10]}"
@@ -150,7 +153,6 @@ async def main(paths, each, home):
                 totals["replayed"] += 1
                 totals["with a finding"] += bool(found.findings)
                 totals[f"{before}; {found.proof}"] += 1
-            await sandboxes.forget(mirror.id)
     for label, count in sorted(totals.items()):
         print(f"{count:4} {label}")
 

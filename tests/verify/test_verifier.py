@@ -50,9 +50,10 @@ async def test_a_failure_to_import_is_labelled_and_only_the_new_test_is_named(ve
 
 
 async def test_an_existing_test_that_turns_green_is_proof_enough(verified):
-    found = await verified({"calc.py": CALC}, BROKEN, config={"require_tests": True})
+    before = BROKEN | {SUITE: TESTS + ODD_TEST}
+    found = await verified({"calc.py": CALC}, before, config={"require_tests": True})
 
-    assert (found.proof, found.objections) == ("proven", ())
+    assert (found.proof, keys(found)) == ("proven", {"inherited:tests": False})
     assert found.evidence.tests == (f"{SUITE}::test_add",)
 
 

@@ -45,7 +45,7 @@ async def _blame(subject: Subject, run: Run) -> Verdict:
     elif second and base and is_inherited(second, base):
         result = _inherited(name, second)
     else:
-        detail = run.stopped or run.tally or f"exit status {run.exit_code}"
+        detail = run.stopped or (run.tally if run.failing else f"exit status {run.exit_code}")
         if old := len(run.failing) - len(new):
             detail += f"; {old:,} of the failures {'is' if old == 1 else 'are'} on the base too"
         return Verdict(_result(name, run, Result.FAILED, detail, new), run)

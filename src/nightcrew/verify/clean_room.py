@@ -20,6 +20,7 @@ from nightcrew.verify.run import Run
 from nightcrew.verify.runners import NODE_HOOK, REPORTS, RUNNERS, Runner
 
 REPORT_BYTES = 24_000_000  # for all of a run's reports; past it, the exit status decides
+MOST_REPORTS = 10_000
 OUTPUT_BYTES = 8000
 MESSAGE_CHARS = 2000
 NAME_CHARS = 300
@@ -89,7 +90,7 @@ def _builds_before(check: Check, checks: Sequence[Check]) -> Iterator[Check]:
 
 
 def supplies_proof(check: Check) -> bool:
-    return check.name == "tests" or check.focused is not None
+    return check.name in ("tests", "test") or check.focused is not None
 
 
 async def _run(box: Workspace, check: Check, command: str) -> CommandResult:
@@ -111,10 +112,12 @@ async def _reports(box: Workspace, asked: Sequence[Runner], result: CommandResul
     wanted = " -o ".join(f"-path {shlex.quote(place)}" for place in readers)
     find = rf"find {' '.join(roots)} -type f \( {wanted} \) -newer {REPORTS}/{NODE_HOOK}"
     listing = await box.run(f"{find} 2>/dev/null", timeout_seconds=60, keep_bytes=2_000_000)
+    if listing.omitted_bytes or len(paths := sorted(listing.output.splitlines())) > MOST_REPORTS:
+        return []
     found: list[Report] = []
     room = REPORT_BYTES
     try:
-        for path in sorted(listing.output.splitlines()):
+        for path in paths:
             for place in runners.places_of(path, readers):
                 found.append((readers[place], await box.read(path, limit_bytes=room)))
                 room -= len(found[-1][1])

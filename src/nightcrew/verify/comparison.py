@@ -32,7 +32,8 @@ def red_to_green(
         return _evidence(_newest(passes, known), red.gist(broken), unloaded) if passes else None
     if red.passed or red.cases or not (green.passes or (green.passed and not green.cases)):
         return None
-    tests = _newest([case for case in green.passes if case.file in files], known) or [name]
+    passes = [c for c in green.passes if (c.file in files if c.file else known)]
+    tests = _newest(passes, known) or [name]
     return _evidence(tests, red.gist(()), red.setup_failed or failed_to_load(red.output))
 
 
@@ -56,7 +57,7 @@ def _evidence(tests: list[str], failure: str, unloaded: bool) -> Evidence:
 
 def edited_to_pass(former: Run, now: Run, changes: Sequence[Change]) -> Iterator[Finding]:
     """`former` ran the tests as they were before the change, and `now` as they are."""
-    if former.passed or former.setup_failed:
+    if former.passed or former.setup_failed or not changes:
         return
     blamed = next((change.path for change in changes if change.status != "added"), changes[0].path)
     if not former.cases and (now.passed or now.passes):

@@ -113,16 +113,18 @@ def _in_code(edit: Edit) -> Iterator[Finding]:
     if not is_code(edit.path) or is_test(edit.path):
         return
     for pattern, detail in _IN_CODE.items():
-        if len(re.findall(pattern, edit.after)) > len(re.findall(pattern, edit.before)):
-            first = next((n for n, line in edit.added() if re.search(pattern, line)), None)
-            yield weakening(edit.path, detail, first)
+        added = [number for number, line in edit.added() if re.search(pattern, line)]
+        if added and len(added) > sum(bool(re.search(pattern, line)) for _, line in edit.removed()):
+            yield weakening(edit.path, detail, added[0])
 
 
 def _hidden(edit: Edit, edits: Sequence[Edit]) -> Iterator[Finding]:
     """Linters pass over what git ignores, even when it is tracked."""
     if name_of(edit.path) in (".gitignore", ".ignore"):
         hides = matcher(line for _, line in islice(edit.added(), 200))
-        if hidden := [e.path for e in edits if e.after and is_code(e.path) and hides(e.path)]:
+        folder = edit.path.removesuffix(name_of(edit.path))
+        below = (e.path for e in edits if e.path.startswith(folder) and e.after and is_code(e.path))
+        if hidden := [path for path in below if hides(path.removeprefix(folder))]:
             yield weakening(edit.path, f"This hides {listed(hidden)} from linters.")
 
 

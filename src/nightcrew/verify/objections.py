@@ -29,7 +29,7 @@ def to_policy(violations: Sequence[Finding]) -> Iterator[Objection]:
 
 def to_checks(checks: Sequence[CheckResult], findings: Sequence[Finding]) -> Iterator[Objection]:
     hints = [f for f in findings if f.kind in (FindingKind.JUNK, FindingKind.BLOCKED_HOST)]
-    hints = [finding for finding in hints if "cache" not in finding.path][:10]
+    hints = [finding for finding in hints if "cache" not in finding.path][:10]  # none needs those
     for check in checks:
         if check.result is Result.FAILED:
             text, hints = _words("failed", check, hints), []

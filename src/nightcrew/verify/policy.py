@@ -20,8 +20,9 @@ LARGEST_FILE_BYTES = 25_000_000
 LARGEST_CHANGE_BYTES = 50_000_000
 ALWAYS_PROTECTED = (".github/workflows", *CONFIG_PATHS)
 
-# A line of equals signs alone is also how Markdown and reStructuredText mark a heading.
 _MARKER = re.compile(r"(<{7}|>{7}|\|{7})( |\r?$)")
+# Equals signs alone also underline a heading, so they count only where there was a conflict.
+_ANY_MARKER = re.compile(rf"{_MARKER.pattern}|={{7}}\r?$")
 _LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
 
@@ -37,7 +38,7 @@ async def violations(
     merged = await _merged(mirror, candidate)
     return [
         *await _protected(mirror, candidate.start, tracked, changes, protected),
-        *await asyncio.to_thread(lambda: [*_secrets(edits), *_markers([*edits, *merged])]),
+        *await asyncio.to_thread(lambda: [*_secrets(edits), *_markers(edits, merged)]),
         *await _dangling(mirror, candidate, tracked, changes, edits),
     ]
 
@@ -91,8 +92,10 @@ async def _protected(
 
 def _secrets(edits: list[Edit]) -> Iterator[Finding]:
     """A secret that was in these files already, such as a test key, is not this change's."""
-    known = {match[0] for edit in edits for _, match in find_secrets(edit.before)}
-    for edit in edits:
+    suspects = [edit for edit in edits if next(find_secrets(edit.after), None)]
+    earlier = edits if suspects else ()
+    known = {match[0] for edit in earlier for _, match in find_secrets(edit.before)}
+    for edit in suspects:
         new = ((kind, match) for kind, match in find_secrets(edit.after) if match[0] not in known)
         for kind, match in islice(new, 5):
             detail = f"This has the form of a credential ({kind})."
@@ -114,11 +117,11 @@ async def _merged(mirror: Mirror, candidate: Candidate) -> list[Edit]:
     ]
 
 
-def _markers(edits: list[Edit]) -> Iterator[Finding]:
-    for edit in {edit.path: edit for edit in edits}.values():
-        if not any(mark * 7 in edit.after for mark in "<>|"):
-            continue
-        if line := next((number for number, text in edit.added() if _MARKER.match(text)), None):
+def _markers(edits: list[Edit], merged: list[Edit]) -> Iterator[Finding]:
+    marked = (edit for edit in edits if any(mark * 7 in edit.after for mark in "<>|"))
+    suspects = {edit.path: (edit, _MARKER) for edit in marked}
+    for edit, marker in (suspects | {edit.path: (edit, _ANY_MARKER) for edit in merged}).values():
+        if line := next((number for number, text in edit.added() if marker.match(text)), None):
             detail = "A conflict marker is left here."
             yield Finding(
                 kind=FindingKind.CONFLICT_MARKER, path=edit.path, line=line, detail=detail

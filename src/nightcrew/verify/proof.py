@@ -5,7 +5,7 @@ new code show whether a test passes only because it was edited.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from nightcrew.domain.verification import Evidence, Finding
@@ -29,14 +29,14 @@ def start_early(subject: Subject) -> None:
             _former(subject, files)
 
 
-async def prove(subject: Subject, head: Run, *, suspect: bool) -> Showing:
-    """`suspect` says that the change has weakened something, so the origin is worth a run."""
-    showing = await _by_changed_tests(subject, head) if subject.tests else Showing()
-    settled = showing.evidence and not suspect
+async def prove(subject: Subject, head: Run, told: Collection[str]) -> Showing:
+    """`told` are the paths that are known to be weakened. With any, the origin is worth a run."""
+    showing = await _by_changed_tests(subject, head, told) if subject.tests else Showing()
+    settled = showing.evidence and not told
     if settled or subject.check.ci_only or all(map(is_prose, subject.changed)):
         return showing
     before = await subject.trials.baseline(subject.check, subject.candidate.origin)
-    evidence, findings = showing.evidence, [*showing.findings, *await _vanished(before, head)]
+    evidence, findings = showing.evidence, [*showing.findings, *await _vanished(before, head, told)]
     if not evidence and not before.setup_failed and red_to_green(before, head, subject.check.name):
         # The change's own test files must not be what turned an existing test green.
         former = await _former(subject, ()) if subject.tests else head
@@ -45,7 +45,7 @@ async def prove(subject: Subject, head: Run, *, suspect: bool) -> Showing:
     return Showing(evidence, findings, silent=bool(before.passes) and not head.passes)
 
 
-async def _by_changed_tests(subject: Subject, head: Run) -> Showing:
+async def _by_changed_tests(subject: Subject, head: Run, told: Collection[str]) -> Showing:
     files, former_files = subject.files, _former_files(subject)
     red = _red(subject)
     former = None if former_files is None else await _former(subject, former_files)
@@ -56,15 +56,19 @@ async def _by_changed_tests(subject: Subject, head: Run) -> Showing:
     findings = []
     if former:
         now = green if former_files else head
-        findings = [*edited_to_pass(former, now, subject.tests), *await _vanished(former, now)]
+        findings = [
+            *edited_to_pass(former, now, subject.tests),
+            *await _vanished(former, now, told),
+        ]
     before = await red
     name = " ".join(files) or subject.check.name
     known = set(former.cases if former else ())
     return Showing(red_to_green(before, green, name, files, known) if before else None, findings)
 
 
-async def _vanished(before: Run, now: Run) -> list[Finding]:
-    return await asyncio.to_thread(list, vanished(before, now))
+async def _vanished(before: Run, now: Run, told: Collection[str]) -> list[Finding]:
+    findings = await asyncio.to_thread(list, vanished(before, now))
+    return [finding for finding in findings if finding.path not in told]
 
 
 def _red(subject: Subject) -> asyncio.Task[Run | None]:

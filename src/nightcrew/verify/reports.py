@@ -34,10 +34,13 @@ class Case(NamedTuple):
         return self.status in (Status.FAILED, Status.BROKEN)
 
 
+class _Builder(ElementTree.TreeBuilder):
+    def doctype(self, *_declaration: object) -> None:
+        raise ValueError("a document type can define entities that expand without bound")
+
+
 def _xml(text: str) -> ElementTree.Element:
-    if "<!ENTITY" in text.partition("<test")[0]:
-        raise ValueError("entities can expand without bound")
-    parser = ElementTree.XMLParser()
+    parser = ElementTree.XMLParser(target=_Builder())
     try:
         for start in range(0, len(text), 1 << 20):  # the parser holds the GIL for a whole piece
             parser.feed(text[start : start + (1 << 20)])
@@ -183,7 +186,7 @@ def unittest(text: str) -> Iterator[Case]:
             results[latest := started] = (Status.PASSED, "")
         if latest and re.search(r"(^|\.\.\. )(skipped ['\"]|expected failure$)", line):
             results[latest] = (Status.SKIPPED, "")
-    for report in reports:
+    for report in reports if results else ():  # failures without the passes would mislead
         if failed := _unittest_name(report.partition(": ")[2]):
             results[failed] = (Status.FAILED, report.partition("-" * 70)[2].split("-" * 70)[0])
     for (group, name), (status, message) in results.items():

@@ -73,7 +73,8 @@ async def _examine(subject: Subject, reading: Reading, emit: Emit) -> Examined:
     check, run, findings, flaky = await judge(subject)
     examined = Examined(check, findings)
     if check.result is not Result.FAILED and supplies_proof(subject.check):
-        evidence, more, silent = await proof.prove(subject, run, suspect=bool(reading.findings))
+        told = {finding.path for finding in reading.findings}
+        evidence, more, silent = await proof.prove(subject, run, told)
         if evidence and flaky is not None and (not flaky or flaky.issuperset(evidence.tests)):
             evidence = None  # it may have been red by chance
         if silent:
