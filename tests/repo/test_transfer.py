@@ -234,14 +234,14 @@ async def test_git_gets_no_other_secret_and_ends_with_its_task(
     assert "Basic" not in (tmp_path / "args").read_text()
 
 
-async def test_a_pull_requests_head_is_fetched_without_listing_the_others(make_repo, server):
-    repo, serve, answers = make_repo({"a": "1"}), server.otherwise, []
+async def test_a_pull_requests_head_is_fetched_by_its_id(make_repo, server):
+    repo = make_repo({"a": "1"})
     mirror, head = await repo.mirror(), repo.git("commit-tree", repo.tree(), "-m", "Theirs")
-    for number in (1, 2):
-        repo.git("update-ref", f"refs/pull/{number}/head", head)
-    server.otherwise = lambda handler: answers.append(serve(handler)) or answers[-1]
+    repo.git("update-ref", "refs/pull/1/head", head)
 
-    refs = [MAIN, "refs/pull/1/head", "refs/pull/9/head"]
-    assert await mirror.fetch(over_http(server, repo), refs) == {MAIN: repo.head, refs[1]: head}
+    await mirror.fetch_commits(over_http(server, repo), [head])
+    requests = len(server.seen)
+    await mirror.fetch_commits(over_http(server, repo), [head])
+
     assert await mirror.has(head)
-    assert not any(b"refs/pull/2" in body for _, _, body in answers)
+    assert len(server.seen) == requests

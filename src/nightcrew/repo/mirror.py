@@ -6,7 +6,6 @@ each fetched tip, so jobs that fetch the same name from a fork and its base cann
 """
 
 import asyncio
-import re
 import shutil
 import tempfile
 from collections.abc import AsyncIterator, Collection, Iterable, Mapping, Sequence
@@ -47,12 +46,8 @@ class Mirror:
 
     async def fetch(self, remote: Remote, refs: Sequence[str]) -> dict[str, str]:
         """Bring in these refs (full names or `HEAD`). Those that the remote lacks are left out."""
-        pulls = [ref for ref in refs if re.fullmatch(r"refs/pull/\d+/\w+", ref)]
-        others = [ref for ref in refs if ref not in pulls]
-        found = await self.remote_refs(remote, *others) if others else {}
+        found = await self.remote_refs(remote, *refs) if refs else {}
         await self.fetch_commits(remote, found.values())
-        for ref in pulls:
-            found |= await transfer.fetch_by_name(self._git, remote, ref)
         return found
 
     async def fetch_commits(self, remote: Remote, commits: Iterable[str]) -> None:

@@ -6,7 +6,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from nightcrew.repo.git import Git, Result
+from nightcrew.repo.git import Git
 from nightcrew.repo.locks import locked, try_lock
 from nightcrew.repo.objects import checked, lines
 from nightcrew.repo.remote import Remote
@@ -51,34 +51,20 @@ async def fetch(git: Git, remote: Remote, commits: Collection[str]) -> None:
         return
     async with locked(git.directory / "writing") as lock:
         if new := unmarked():
-            result = await _fetch(replace(git, locks=(lock,)), remote, new)
-            if result.status:
-                raise remote.failure("fetch", result)
+            await _download(replace(git, locks=(lock,)), remote, new)
             await asyncio.to_thread(_mark, git, new)
     await compact(git)
 
 
-async def fetch_by_name(git: Git, remote: Remote, ref: str) -> dict[str, str]:
-    """For a pull request's ref, which `list_refs` could find only by listing all of them."""
-    async with locked(git.directory / "writing") as lock:
-        result = await _fetch(replace(git, locks=(lock,)), remote, [ref])
-        if "couldn't find remote ref" in result.errors:
-            return {}
-        if result.status:
-            raise remote.failure("fetch", result)
-        commit = checked((git.directory / "FETCH_HEAD").read_bytes()[:40].decode())
-        await asyncio.to_thread(_mark, git, [commit])
-    await compact(git)
-    return {ref: commit}
-
-
-async def _fetch(git: Git, remote: Remote, wants: Sequence[str]) -> Result:
+async def _download(git: Git, remote: Remote, commits: Sequence[str]) -> None:
     (git.directory / "shallow.lock").unlink(missing_ok=True)  # its holder is dead
     depth = "--unshallow" if (git.directory / "shallow").exists() else "--update-shallow"
-    options = ("--quiet", "--no-tags", "--no-auto-gc", "--stdin", depth)
-    return await remote.connect(git).attempt(
-        "fetch", *options, "--", remote.location, stdin=lines(*wants)
+    options = ("--quiet", "--no-tags", "--no-auto-gc", "--no-write-fetch-head", "--stdin", depth)
+    result = await remote.connect(git).attempt(
+        "fetch", *options, "--", remote.location, stdin=lines(*commits)
     )
+    if result.status:
+        raise remote.failure("fetch", result)
 
 
 def _mark(git: Git, commits: Sequence[str]) -> None:

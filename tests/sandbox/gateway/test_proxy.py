@@ -188,6 +188,15 @@ async def test_a_credential_goes_to_its_path_and_not_after_a_redirect(proxy, ori
     assert [seen.headers.get("authorization") for seen in origin.seen] == [BASIC, None, None]
 
 
+async def test_a_credential_that_cannot_be_had_adds_nothing(proxy, origin):
+    async def none():
+        return ""
+
+    proxy.gateway.rules = replace(RULES, credentials=[Credential(URL, none)])
+    await proxy.get(URL)
+    assert "authorization" not in origin.seen[0].headers
+
+
 async def test_a_credential_is_never_reflected(proxy, origin):
     def echo(handler):
         said = f"{handler.headers['authorization']} means {PASSWORD}."

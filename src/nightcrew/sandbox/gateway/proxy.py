@@ -106,7 +106,8 @@ class Gateway:
             return await handler(replace(request, body=body))
         request = await self._admit(connection, request)
         credential = self.rules.credential_for(request)
-        secret = Secret(await credential.authorization()) if credential else None
+        authorization = await credential.authorization() if credential else ""
+        secret = Secret(authorization) if authorization else None
         sending = self._upstream.send(secret.add_to(request) if secret else request, self.rules)
         response = await exchange.enter_async_context(sending)
         if len(self.reached) < RECORDED_HOSTS:

@@ -30,7 +30,7 @@ _CARRYING_IPV4 = [ip_network("::ffff:0:0/96"), ip_network("64:ff9b::/96")]
 @dataclass(frozen=True)
 class Credential:
     url_prefix: str
-    authorization: Callable[[], Awaitable[str]]  # gives the whole header value
+    authorization: Callable[[], Awaitable[str]]  # the whole header value, or "" for none
 
     def serves(self, host: str, port: int) -> bool:
         url = urlsplit(self.url_prefix)
