@@ -16,6 +16,10 @@ from typing import NamedTuple
 import pytest
 
 SCHEMAS = "githubkit_schemas.v2026_03_10"
+CORRECTIONS = {
+    # The published union has no member for `closed` and other events that the docs list.
+    "GET /repos/{owner}/{repo}/issues/{issue_number}/events": "list[IssueEvent]",
+}
 
 
 @pytest.fixture
@@ -29,6 +33,7 @@ async def standin(tmp_path):
 @pytest.fixture
 async def schemas(standin):
     yield
+    await standin.settled()
     check_schemas(standin)
 
 
@@ -53,13 +58,13 @@ def _operations():
         for method in path.read_text().split("\n    def ")[1:]:
             method = method.partition("\n    async def ")[0]
             if line := re.search(r"^ {8}((?:GET|POST|PUT|PATCH|DELETE) /\S*)$", method, re.M):
-                pattern = re.sub(r"\{(ref|branch|name)\}", ".+", line[1])
+                pattern = re.sub(r"\{(ref|branch|name|path)\}", ".+", line[1])
                 pattern = re.sub(r"\{\w*_(id|number)\}", r"\\d+", pattern)
                 pattern = re.sub(r"\{.*?\}", "[^/]+", pattern)
                 parameters = set(re.findall(r'^ {12}"(\w+)": \w+,$', method, re.M))
                 body = re.search(r"type_validate_python\((.*?),\s*json,?\s*\)", method, re.S)
                 response = re.search(r"response_model=(.*?),\n {8,12}(?:\w+=|\))", method, re.S)
-                models = (body and body[1], response and response[1])
+                models = (body and body[1], CORRECTIONS.get(line[1], response and response[1]))
                 found.append(Operation(line[1], pattern, parameters, *models))
     return sorted(found, key=lambda it: -len(re.sub(r"\{.*?\}", "", it.line)))
 
@@ -89,8 +94,7 @@ def _problems(what, validate, *arguments, **options):
 
 def _request_problems(requests):
     for request in requests:
-        is_api = "x-github-api-version" in request.headers or request.response
-        if not is_api or re.match(r"/(api/graphql|login/)", request.path):
+        if not request.rest:
             continue
         path = re.sub(r"^/repositories/\d+", "/repos/owner/name", request.path)
         line = f"{request.method} {path}"

@@ -3,17 +3,22 @@
 import asyncio
 import socket
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 
 @asynccontextmanager
 async def serving(app: ASGIApp, port: int = 0) -> AsyncIterator[str]:
     """Yield the server's URL. Requests still in flight at the end are cancelled."""
+
+    async def quiet(scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(asyncio.CancelledError):  # uvicorn would log it as a crash
+            await app(scope, receive, send)
+
     config = uvicorn.Config(
-        app, lifespan="off", ws="none", log_config=None, access_log=False, timeout_keep_alive=600
+        quiet, lifespan="off", ws="none", log_config=None, access_log=False, timeout_keep_alive=600
     )
     config.load()
     # `Server.serve` would take over the process's signals and add 200 ms to every stop.

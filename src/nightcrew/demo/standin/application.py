@@ -40,6 +40,7 @@ def application(world: World) -> ASGIApp:
         record = Exchange(
             request.method, path, query, dict(request.headers), kept, time.monotonic()
         )
+        record.rest = path != scope["path"]
         world.requests.append(record)
         line = f"{request.method} {path}"
         response = await world.faults.around(line, lambda: _answer(world, inner, scope, body))

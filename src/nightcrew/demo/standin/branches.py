@@ -20,41 +20,43 @@ def open_pulls(home: Repository, branch: str) -> list[PullRequest]:
     return [p for p in pulls if (p.head_repository, p.head, p.state) == (home, branch, "open")]
 
 
+def _protected(branch: str, why: str) -> Rejection:
+    headline = f"error: GH006: Protected branch update failed for refs/heads/{branch}."
+    return Rejection("protected branch hook declined", f"{headline}\n\n- {why}\n")
+
+
+def _violation(branch: str, why: str) -> Rejection:
+    headline = f"error: GH013: Repository rule violations found for refs/heads/{branch}."
+    return Rejection("push declined due to repository rule violations", f"{headline}\n\n- {why}\n")
+
+
 async def judge(
     world: World, home: Repository, token: Token, branch: str, new: str, **env: str
 ) -> Rejection | None:
     """Why GitHub would not let this token move the branch to `new`."""
-    ref, rules = f"refs/heads/{branch}", home.rules(branch)
-
-    def protected(why: str) -> Rejection:
-        headline = f"error: GH006: Protected branch update failed for {ref}."
-        return Rejection("protected branch hook declined", f"{headline}\n\n- {why}\n")
-
-    def violation(why: str) -> Rejection:
-        headline = f"error: GH013: Repository rule violations found for {ref}."
-        return Rejection(
-            "push declined due to repository rule violations", f"{headline}\n\n- {why}\n"
-        )
+    rules = home.rules(branch)
 
     async def log(*options: str) -> list[str]:
-        listed = await git.run(home.path, "log", new, "--not", "--branches", *options, **env)
+        arguments = ("log", new, "--not", "--branches", *options)
+        listed = await git.run(home.path, *arguments, stdin=b"", **env)
         return [line for line in listed.splitlines() if line]
 
     if branch in home.protected:
-        return protected("Changes must be made through a pull request.")
+        return _protected(branch, "Changes must be made through a pull request.")
     if any(pull.queue_branch for pull in open_pulls(home, branch)):
-        return protected(
+        return _protected(
+            branch,
             "A pull request for this branch has been added to a merge queue. "
-            "Branches that are queued for merging cannot be updated."
+            "Branches that are queued for merging cannot be updated.",
         )
     if any(each.pull_request for each in rules):
-        return violation("Changes must be made through a pull request.")
+        return _violation(branch, "Changes must be made through a pull request.")
     if new == ZERO:
         return None
     if home.secret_pattern and await log("--format=%H", f"-G{home.secret_pattern}"):
-        return violation("GITHUB PUSH PROTECTION\n    - Push cannot contain secrets")
+        return _violation(branch, "GITHUB PUSH PROTECTION\n    - Push cannot contain secrets")
     if any(each.signed_commits for each in rules) and set(await log("--format=%H")) - world.signed:
-        return violation("Commits must have verified signatures.")
+        return _violation(branch, "Commits must have verified signatures.")
     changed = await log("--format=", "--name-only", "-c", "--", ".github/workflows")
     if changed and token.permissions.get("workflows") != "write":
         return Rejection(

@@ -27,9 +27,11 @@ _STATUSES = {"A": "added", "D": "removed", "R": "renamed"}
 
 
 async def raw(path: Path, *arguments: str, stdin: bytes = b"", **env: str) -> bytes:
-    run = partial(subprocess.run, input=stdin, capture_output=True, env=_ENVIRONMENT | env)
-    command = ["git", f"--git-dir={path}", *arguments]
-    done = await asyncio.get_running_loop().run_in_executor(_THREADS, run, command)
+    def work() -> subprocess.CompletedProcess[bytes]:
+        command = ["git", f"--git-dir={path}", *arguments]
+        return subprocess.run(command, input=stdin, capture_output=True, env=_ENVIRONMENT | env)
+
+    done = await asyncio.get_running_loop().run_in_executor(_THREADS, work)
     if done.returncode:
         raise Refused(422, (done.stderr or done.stdout).decode(errors="replace").strip())
     return done.stdout
@@ -46,11 +48,11 @@ async def branches(path: Path) -> dict[str, str]:
     return dict(line.split(" ") for line in listed.splitlines())
 
 
-async def commits(path: Path, *revisions: str, **env: str) -> list[Commit]:
+async def commits(path: Path, *revisions: str) -> list[Commit]:
     """Newest first."""
     form = "--format=%H%n%T%n%P%n%an%n%ae%n%aI%n%cn%n%ce%n%cI%n%B"
     found = []
-    for entry in (await run(path, "log", "-z", form, *revisions, "--", **env)).split("\0")[:-1]:
+    for entry in (await run(path, "log", "-z", form, *revisions, "--")).split("\0")[:-1]:
         sha, tree, parents, *people, message = entry.split("\n", 9)
         author, committer = (
             dict(zip(("name", "email", "date"), people[at : at + 3], strict=True)) for at in (0, 3)

@@ -15,11 +15,10 @@ from nightcrew.demo.standin.branches import Rejection
 from nightcrew.demo.standin.state import Refused, Repository, Token
 from nightcrew.demo.standin.world import World
 
-_NO_PASSWORD = Refused(
-    401,
-    "Invalid username or token. Password authentication is not supported for Git operations.",
-    headers={"www-authenticate": 'Basic realm="GitHub"'},
-)
+
+def _no_password() -> Refused:
+    message = "Invalid username or token. Password authentication is not supported."
+    return Refused(401, message, headers={"www-authenticate": 'Basic realm="GitHub"'})
 
 
 class Push(NamedTuple):
@@ -59,14 +58,14 @@ def _token(world: World, authorization: str) -> Token | None:
         _, password = base64.b64decode(encoded).decode().split(":")
         return access.token(world, password if scheme.lower() == "basic" else "")
     except (ValueError, Refused):
-        raise _NO_PASSWORD.with_traceback(None) from None
+        raise _no_password() from None
 
 
 def _admit(world: World, request: Request, token: Token | None, *, writes: bool) -> Repository:
     owner, name = request.path_params["owner"], request.path_params["name"].removesuffix(".git")
     home = world.names.get(f"{owner}/{name}".lower())
     if not token and (writes or not home or home.private):
-        raise _NO_PASSWORD.with_traceback(None)
+        raise _no_password()
     if not home:
         raise Refused(404, "Not Found")
     if not (token and _editable(home, token)):

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, RedirectResponse, Response
 from starlette.routing import Route
 
-from nightcrew.demo.standin import accounts
+from nightcrew.demo.standin import accounts, webhooks
 from nightcrew.demo.standin.state import Json, Refused, User
 from nightcrew.demo.standin.world import World, found
 
@@ -94,6 +94,8 @@ async def _register(request: Request) -> Response:
         button = json.dumps(manifest), f"Create GitHub App for {owner.login}"
         return _choice("Create GitHub App", "confirmed", [button])
     app = accounts.register(world, manifest, owner)
+    # As on GitHub, the ping can arrive before the App has learned its webhook secret.
+    webhooks.send(world, "ping", owner, {"zen": "Speak like a human.", "hook_id": app.id + 1})
     return _back(request, manifest.get("redirect_url", world.url), code=_code(world, app=app))
 
 
@@ -172,6 +174,6 @@ routes = [
     Route("/apps/{slug}/installations/new", _install, methods=["GET", "POST"]),
     Route("/login/oauth/authorize", _authorize, methods=["GET", "POST"]),
     Route("/login/oauth/access_token", _access_token, methods=["POST"]),
-    Route("/private-user-images/{name}", _signed_link),
+    Route("/storage/user/files/{name}", _signed_link),
     Route("/actions-results/{name}", _signed_link),
 ]

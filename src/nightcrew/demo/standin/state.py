@@ -335,5 +335,6 @@ class Exchange:
     headers: dict[str, str] = field(repr=False)
     body: bytes = field(repr=False)
     received_at: float = field(repr=False)  # time.monotonic()
+    rest: bool = False  # false for git, GraphQL, pages and downloads
     status: int | None = None  # None until it is answered
     response: bytes = field(default=b"", repr=False)

@@ -13,7 +13,7 @@ from nightcrew.demo.standin.state import Delivery, Json, Repository, User, new_i
 from nightcrew.demo.standin.world import World
 
 
-def emit(world: World, name: str, home: Repository, sender: User, **payload: Any) -> None:
+def emit(world: World, name: str, home: Repository, sender: User, /, **payload: Any) -> None:
     """Tell the App of `name`, as in `issues.labeled`, if it is installed and subscribed."""
     world.changed()
     installation = home.installation

@@ -104,7 +104,8 @@ async def list_user_installations(call: Call) -> Json:
 
 def abilities(role: Role | None) -> Json:
     held = ("read", "triage", "write", "maintain", "admin").index(role) if role else -1
-    return {n: held >= at for at, n in enumerate(("pull", "triage", "push", "maintain", "admin"))}
+    names = ("pull", "triage", "push", "maintain", "admin")
+    return {"role_name": role or "", "permissions": {n: held >= at for at, n in enumerate(names)}}
 
 
 @endpoint("GET /user/installations/{id}/repositories", "user")
@@ -113,7 +114,7 @@ async def list_user_repositories(call: Call) -> Json:
     return call.counted(
         "repositories",
         [home for home in _reachable(call) if home.installation is installation],
-        lambda home: shapes.repository(home) | {"permissions": abilities(home.roles[login])},
+        lambda home: shapes.repository(home) | abilities(home.roles[login]),
     )
 
 

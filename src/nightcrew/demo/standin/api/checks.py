@@ -164,14 +164,6 @@ async def list_jobs(call: Call) -> Json:
     return call.counted("jobs", jobs, lambda it: ci_shapes.job(it, run))
 
 
-@endpoint("GET ~/actions/jobs/{id}", "actions=read")
-async def get_job(call: Call) -> Json:
-    job = call.find(CheckRun)
-    return ci_shapes.job(
-        job, found(next((r for r in call.home.runs if r.suite is job.suite), None))
-    )
-
-
 @endpoint("GET ~/actions/jobs/{id}/logs", "actions=read", 302)
 async def download_log(call: Call) -> None:
     world, log = call.world, found(call.find(CheckRun).log)

@@ -81,11 +81,6 @@ async def create_tree(call: Call) -> Json:
     return _pointer(call, "tree", sha) | {"tree": listed, "truncated": False}
 
 
-async def _commit(call: Call, sha: str) -> Json:
-    commit = await git.commit(call.home.path, sha)
-    return shapes.git_commit(commit, call.home, sha in call.world.signed)
-
-
 @endpoint("POST ~/git/commits", WRITE, 201)
 async def create_commit(call: Call) -> Json:
     """GitHub signs only a commit for which the App names no author and no committer."""
@@ -102,12 +97,7 @@ async def create_commit(call: Call) -> Json:
     sha = await git.run(path, "hash-object", "-w", "-t", "commit", "--stdin", stdin=text.encode())
     if signed:
         call.world.signed.add(sha)
-    return await _commit(call, sha)
-
-
-@endpoint("GET ~/git/commits/{sha}", READ)
-async def get_commit(call: Call) -> Json:
-    return await _commit(call, call["sha"])
+    return shapes.git_commit(await git.commit(path, sha), call.home, signed)
 
 
 def _ref(call: Call, branch: str) -> Json:

@@ -107,16 +107,6 @@ def _find(call: Call, prefix: str, kind: type[R], node_id: str) -> R:
     return call.world.find(None, kind, int(node_id.partition("_")[2], 16))
 
 
-def _node(call: Call, id: str) -> Json:
-    if id.startswith("Thread_"):
-        first = _find(call, "Thread", ReviewComment, id)
-        call.require(first.pull.repository, "pull_requests=read")
-        return _thread(first)
-    pull = _find(call, "PullRequest", PullRequest, id)
-    call.require(pull.repository, "pull_requests=read")
-    return _pull(pull)
-
-
 def _may_change(call: Call, home: Repository) -> None:
     call.require(home, "pull_requests=write")
     call.require(home, "contents=write")
@@ -140,7 +130,7 @@ async def _resolve(call: Call, input: Json) -> Json:
 async def answer(call: Call) -> Json:
     asked = call.parse(Query)
     roots = {
-        "query": _object("Query", repository=partial(_repository, call), node=partial(_node, call)),
+        "query": _object("Query", repository=partial(_repository, call)),
         "mutation": _object(
             "Mutation",
             markPullRequestReadyForReview=partial(_set_draft, call, False),

@@ -20,7 +20,6 @@ from nightcrew.demo.standin.state import (
     ReviewComment,
     invalid,
 )
-from nightcrew.demo.standin.world import found
 
 endpoint = Endpoints()
 READ, WRITE = "issues=read; pull_requests=read", "issues=write; pull_requests=write"
@@ -60,7 +59,7 @@ def as_asked(call: Call, shape: Json) -> Json:
         shape["body_html"] = re.sub(
             rf'(?<=src="){re.escape(world.url)}/user-attachments/assets/([\w-]+)',
             lambda match: world.sign_link(
-                f"{world.url}/private-user-images/{call.home.id}-{match[1]}.png",
+                f"{world.url}/storage/user/files/{match[1]}.png",
                 world.attachments.get(match[1], b""),
                 seconds=300,
             ),
@@ -150,11 +149,6 @@ async def react_to_review_comment(call: Call) -> Json:
     return _react(call, call.find(ReviewComment))
 
 
-@endpoint("GET ~/labels/{name:path}", READ)
-async def get_label(call: Call) -> Json:
-    return issue_shapes.label(found(call.home.labels.get(call["name"].lower())), call.home)
-
-
 @endpoint("POST ~/labels", WRITE, 201)
 async def create_label(call: Call) -> Json:
     label = Label(**call.parse(NewLabel).model_dump())
@@ -168,10 +162,4 @@ async def create_label(call: Call) -> Json:
 async def add_labels(call: Call) -> list[Json]:
     for name in call.parse(Labels).labels:
         await call.actor.label(call.issue, name)
-    return [issue_shapes.label(label, call.home) for label in call.issue.labels]
-
-
-@endpoint("DELETE ~/issues/{number}/labels/{name:path}", WRITE)
-async def remove_label(call: Call) -> list[Json]:
-    await call.actor.unlabel(call.issue, call["name"])
     return [issue_shapes.label(label, call.home) for label in call.issue.labels]

@@ -76,11 +76,6 @@ async def list_files(call: Call) -> list[Json]:
     return call.page(call.pull.files[:3000], lambda file: file | pointers)
 
 
-@endpoint("GET ~/pulls/{number}/requested_reviewers", READ)
-async def list_reviewers(call: Call) -> Json:
-    return {"users": [shapes.user(user) for user in call.pull.reviewers], "teams": []}
-
-
 @endpoint("POST ~/pulls/{number}/requested_reviewers", WRITE, 201)
 async def request_reviewers(call: Call) -> Json:
     pull, asked = call.pull, call.parse(Reviewers)

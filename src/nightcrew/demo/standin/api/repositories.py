@@ -1,5 +1,7 @@
 """Repositories, their branches and rules, and people's roles in them."""
 
+import base64
+
 from nightcrew.demo.standin import git, shapes
 from nightcrew.demo.standin.api.apps import abilities
 from nightcrew.demo.standin.api.call import Call, Endpoints
@@ -26,9 +28,31 @@ async def get_permission(call: Call) -> Json:
     user = found(call.world.users.get(call["login"].lower()), f"{call['login']} is not a user")
     role = call.home.roles.get(user.login, None if call.home.private else "read")
     legacy = {"maintain": "write", "triage": "read", None: "none"}.get(role, role)
-    named = {"role_name": role or ""}
-    collaborator = shapes.user(user) | named | {"permissions": abilities(role)}
-    return named | {"permission": legacy, "user": collaborator}
+    collaborator = shapes.user(user) | abilities(role)
+    return {"permission": legacy, "role_name": role or "", "user": collaborator}
+
+
+@endpoint("GET ~/contents/{path:path}", "contents=read")
+async def get_file(call: Call) -> Json:
+    home, path = call.home, call["path"]
+    name = f"{call.query('ref', home.default_branch)}:{path}"
+    try:
+        sha = await git.run(home.path, "rev-parse", "--verify", "--end-of-options", name)
+        content = await git.raw(home.path, "cat-file", "blob", sha)
+    except Refused:
+        raise Refused(404, "Not Found") from None
+    url = f"{home.api_url}/contents/{path}"
+    return shapes.links(url, "git html download") | {
+        "type": "file",
+        "name": path.rpartition("/")[2],
+        "path": path,
+        "sha": sha,
+        "size": len(content),
+        "encoding": "base64",
+        "content": base64.encodebytes(content).decode(),  # in lines, as GitHub's is
+        "url": url,
+        "_links": dict.fromkeys(("self", "git", "html"), url),
+    }
 
 
 @endpoint("GET ~/branches/{branch:path}", "contents=read")
