@@ -10,6 +10,7 @@ from nightcrew.domain.events import Event, EventKind
 from nightcrew.domain.job import Job, Usage
 from nightcrew.domain.states import Reason, Stage, State
 from nightcrew.redact import redact
+from nightcrew.store import tallies
 from nightcrew.store.tables import AnyRow, events, inbox, jobs
 
 
@@ -44,6 +45,7 @@ def change(db: Connection, row: AnyRow, **values: Any) -> AnyRow:
         news.append(Event(kind=EventKind.STATE, text=new.detail, data=data))
     if new.stage != row.stage or (new.state == State.RUNNING and row.state == State.QUEUED):
         news.append(Event(kind=EventKind.STAGE, text=new.detail, data={"stage": new.stage}))
+    tallies.count(db, row, new)
     log(db, row.id, news)
     return new
 

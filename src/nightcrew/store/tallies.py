@@ -2,14 +2,14 @@
 
 import math
 import time
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Row, func, select
+from sqlalchemy import Connection, func, select
 
 from nightcrew.domain.events import EventKind
 from nightcrew.domain.states import State
 from nightcrew.store.database import Section, insert_into, reads
-from nightcrew.store.tables import events, jobs, tallies
+from nightcrew.store.tables import AnyRow, events, jobs, tallies
 
 BUCKET_SECONDS = (0.25, 1, 5, 15, 60, 300, 900, 1800, 3600, 7200, math.inf)
 STAGE = "stage"  # label: a stage, or "queued"; detail: the bucket
@@ -38,7 +38,7 @@ class Tallies(Section):
         return {state: (count, due_at) for state, count, due_at in db.execute(found)}
 
 
-def count(db: Connection, old: Row[Any], new: Row[Any]) -> None:
+def count(db: Connection, old: AnyRow, new: AnyRow) -> None:
     """Call this before the change's own events are logged."""
     phase = _phase(old)
     if phase is not None and phase != _phase(new):
@@ -51,7 +51,7 @@ def count(db: Connection, old: Row[Any], new: Row[Any]) -> None:
         _add(db, OUTCOME, new.state, new.reason or "", 0)
 
 
-def _phase(row: Row[Any]) -> str | None:
+def _phase(row: AnyRow) -> str | None:
     if row.due_at is None:
         return None
     return str(row.state if row.state == State.QUEUED else row.stage)
