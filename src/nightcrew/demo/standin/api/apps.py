@@ -118,12 +118,6 @@ async def list_user_repositories(call: Call) -> Json:
     )
 
 
-@endpoint("GET /app/hook/config", "app")
-async def get_hook(call: Call) -> Json:
-    url = call.world.app.manifest.get("hook_attributes", {}).get("url", call.world.webhook_url)
-    return {"url": url or "", "content_type": "json", "secret": "********", "insecure_ssl": "0"}
-
-
 def _summary(it: Delivery) -> Json:
     same = ("id", "guid", "redelivery", "status_code", "event", "action")
     shape = {name: getattr(it, name) for name in (*same, "installation_id", "repository_id")}
