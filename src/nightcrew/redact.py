@@ -1,7 +1,6 @@
 """Recognises credentials in text, by their form or because this process holds them."""
 
 import re
-from collections import deque
 from collections.abc import Iterable, Iterator
 
 MASK = "[redacted]"
@@ -23,23 +22,27 @@ _FORMS = {
     "Nightcrew token": r"ncw_[\w-]{40,}",
 }
 _PATTERNS = {kind: re.compile(form) for kind, form in _FORMS.items()}
+_JWT = (
+    r"eyJ[\w-]{10,2000}\.eyJ[\w-]{10,4000}\.[\w-]{20,}"  # masked, but too common in tests to block
+)
+_MASKED = [*_PATTERNS.values(), re.compile(_JWT)]
+_FORMED = re.compile(f"{_FORMS['GitHub token']}|{_JWT}")
 _URL_PASSWORD = re.compile(r"(://[^\s:/@]{0,256}:)[^\s/@]{1,1024}@")
 
-_held: deque[str] = deque(maxlen=256)
+_held: set[str] = set()
 
 
 def remember(secrets: Iterable[str]) -> None:
     """Mask these values from now on, whatever they look like."""
-    for secret in secrets:
-        if len(secret) >= SHORTEST_SECRET and secret not in _held:
-            _held.append(secret)
+    # A short-lived token with a known form needs no entry, so these do not pile up.
+    _held.update(s for s in secrets if len(s) >= SHORTEST_SECRET and not _FORMED.fullmatch(s))
 
 
 def redact(text: str) -> str:
     """Mask credentials. Call this before cutting text, since half a token has no known form."""
-    for secret in tuple(_held):
+    for secret in sorted(_held, key=len, reverse=True):
         text = text.replace(secret, MASK)
-    for pattern in _PATTERNS.values():
+    for pattern in _MASKED:
         text = pattern.sub(MASK, text)
     return _URL_PASSWORD.sub(rf"\1{MASK}@", text)
 
