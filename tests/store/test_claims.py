@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from nightcrew.domain.events import note
+from nightcrew.domain.progress import Watch
 from nightcrew.domain.request import Repository, Subject
 from nightcrew.domain.states import Stage, State
 from nightcrew.domain.steps import Wait
@@ -65,7 +66,7 @@ async def test_a_job_goes_only_to_a_worker_that_serves_its_profile(store, lease)
 
 async def test_a_ci_webhook_brings_the_poll_forward_and_takes_no_worker(store, lease):
     job = lease.job
-    job.progress.start = "abc"
+    job.progress.watch = Watch(commit="abc", parent="", since=0)
     await lease.save(job.progress, Wait(State.WAITING_FOR_CI, Stage.WATCH_CI, "CI.", 600))
     await lease.release(sandbox_seconds=0, network_bytes=0)
     assert await store.claims.poll(job.id, "w", SETTINGS) is None

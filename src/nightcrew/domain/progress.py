@@ -42,10 +42,12 @@ class Record(BaseModel):
 class Watch(Record):
     """The wait for one commit's CI."""
 
+    commit: str
+    parent: str  # for a moment after a push, GitHub may still call this the head
     since: float
-    reruns: dict[str, int] = Field(default_factory=dict)  # the attempt that failed, by run id
+    reruns: dict[int, int] = Field(default_factory=dict)  # the attempt that failed, by run id
+    readied: bool = False
     summary: str = ""  # one sentence, once there is a verdict
-    passed: bool = False
 
 
 class Round(Record):
@@ -69,23 +71,31 @@ class Progress(Record):
     limits: Limits = Limits()
     model: str | None = None
     profile: str | None = None
+    reviewers: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+    follow_up_on_review: bool = True
 
-    trusted_commit: str | None = None  # where the configuration and the snapshot come from
-    base_branch: str | None = None
+    trusted_commit: str = ""  # where the configuration and the snapshot come from
+    base_branch: str = ""
     base_commit: str | None = None  # where the job's work began
-    merge_base: str | None = None  # what failures are compared with
-    start: str | None = None  # what the next commit goes on top of
+    merge_base: str = ""  # what failures are compared with
+    start: str = ""  # what the next commit goes on top of
     merging: str | None = None  # its second parent, while conflicts are being resolved
-    tree_before: str | None = None  # the working tree when the round began
+    tree_before: str = ""  # what the working tree returns to after a plan
+    unpublished: bool = False  # whether the working tree holds a change that was not pushed
     signed: bool = False
     sign_off: bool = False
 
     outcome: Outcome = Outcome()
+    threads_heard: int = 0  # how many of the ordered threads the agent has seen
+    threads_answered: int = 0
     attempts: int = 0
     verification: Verification | None = None
 
-    branch: str | None = None
-    commit_date: int | None = None  # fixed before the push, so that a repeat makes the same commit
+    branch: str = ""
+    # Both are stored before the push, so that a repeat makes and finds the same commit.
+    commit_date: int | None = None
+    planned: str | None = None
     pushes: list[Push] = Field(default_factory=list)
     published: Verification | None = None  # of the last push
     files: list[ChangedFile] = Field(default_factory=list)  # the largest changes

@@ -40,19 +40,21 @@ class Orders(Value):
     limits: dict[str, float] = Field(default_factory=dict)  # by their names in `Limits`
     reviewers: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    config: str | None = None  # an agent.yml to use in place of a local repository's own
     plan_only: bool = False
     seen_head: str | None = None  # the pull request's head when the person asked
+    asked_by: Actor | None = None
     asked_on: int | None = None  # the issue or pull request where the answer belongs
-    threads: tuple[int, ...] = ()  # review threads owed a reply, by the id of their first comment
+    threads: tuple[int, ...] = ()  # each review thread asked about, by its first comment's id
 
     def then(self, later: "Orders") -> "Orders":
-        changed = later.model_dump(exclude_unset=True)
+        changed = {name: getattr(later, name) for name in later.model_fields_set}
         return self.model_copy(
             update={
                 **changed,
                 "limits": self.limits | later.limits,
                 "plan_only": later.plan_only,
-                "threads": tuple(dict.fromkeys(self.threads + later.threads)),
+                "threads": self.threads + later.threads,
             }
         )
 

@@ -50,8 +50,9 @@ class Inbox(Section):
         if row is None or row.closed_at is not None:
             row = _create(db, request)
         _file(db, row.id, request)
+        asked = request.orders.model_copy(update={"asked_by": request.actor})
         values: dict[str, Any] = {
-            "orders": Orders.model_validate(row.orders).then(request.orders).model_dump(),
+            "orders": Orders.model_validate(row.orders).then(asked).model_dump(),
             **_naming(request.repository),
         }
         if row.due_at is None or row.state == State.WAITING_FOR_CI:
@@ -92,7 +93,7 @@ class Inbox(Section):
             jobs.c.state == State.WAITING_FOR_CI,
             jobs.c.repository_id == repository_id,
         )
-        ids = [row.id for row in db.execute(waiting) if row.progress.get("start") == commit]
+        ids = [row.id for row in db.execute(waiting) if row.progress["watch"]["commit"] == commit]
         db.execute(jobs.update().where(jobs.c.id.in_(ids)).values(due_at=time.time()))
         return ids
 

@@ -9,7 +9,7 @@ from nightcrew.domain.job import Job
 from nightcrew.store import rows
 from nightcrew.store.database import Section, reads
 from nightcrew.store.inbox import open_job_on
-from nightcrew.store.tables import events, jobs, patches
+from nightcrew.store.tables import events, inbox, jobs, patches
 
 
 class Logged(NamedTuple):
@@ -37,6 +37,20 @@ class Jobs(Section):
         """The ids of an installation's repositories that have had a job."""
         found = select(jobs.c.repository_id).where(jobs.c.installation_id == installation_id)
         return list(db.scalars(found.distinct()))
+
+    @reads
+    def used_since(self, db: Connection, repository_id: str, moment: float) -> bool:
+        recent = (jobs.c.repository_id == repository_id) & (jobs.c.created_at > moment)
+        return db.scalar(select(jobs.c.id).where(recent).limit(1)) is not None
+
+    @reads
+    def asked_from(self, db: Connection, prefix: str) -> dict[str, Job]:
+        """The jobs of the requests whose source starts with `prefix`, by the rest of it."""
+        found = select(jobs, inbox.c.source).join(inbox)
+        return {
+            row.source.removeprefix(prefix): rows.to_job(row)
+            for row in db.execute(found.where(inbox.c.source.startswith(prefix, autoescape=True)))
+        }
 
     @reads
     def newest(self, db: Connection, limit: int | None = None) -> list[Job]:

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import BindParameter, Connection, bindparam, select
 
 from nightcrew.domain.errors import Halt
 from nightcrew.domain.money import dollars, to_micros
@@ -15,7 +15,7 @@ from nightcrew.store.tables import AnyRow, jobs, ledger, spend
 _COUNTERS = ("spent_micros", "model_calls", "input_tokens", "cached_tokens", "output_tokens")
 
 # These run twice for each model call, and building a statement costs more than running it.
-_INCREMENTS = {name: bindparam(f"more_{name}", 0) for name in _COUNTERS}
+_INCREMENTS: dict[str, BindParameter[int]] = {name: bindparam(f"more_{name}") for name in _COUNTERS}
 _ADD_TO_JOB = (
     jobs.update()
     .where(jobs.c.id == bindparam("job"))

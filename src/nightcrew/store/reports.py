@@ -16,10 +16,10 @@ class Shown(BaseModel):
     """What the reporter has put on GitHub."""
 
     comment_id: int | None = None
-    digest: str = ""
+    body: str = ""
     edited_at: float = 0
     delivered: list[str] = Field(default_factory=list)
-    recheck_at: float | None = None  # when to look for what an interrupted turn may have doubled
+    doubted_at: float = 0  # when a turn was last found interrupted
 
 
 @dataclass
@@ -39,6 +39,11 @@ class Reports(Section):
             jobs.c.report_at <= now, jobs.c.report_until < now, jobs.c.installation_id.is_not(None)
         )
         return list(db.scalars(stale))
+
+    @reads
+    def shown(self, db: Connection, job_id: str) -> bool:
+        """Whether GitHub shows the job as it is now."""
+        return db.scalar(select(jobs.c.report_at).where(jobs.c.id == job_id)) is None
 
     @writes
     def begin(self, db: Connection, job_id: str, seconds: float) -> Turn | None:

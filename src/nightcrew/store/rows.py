@@ -43,7 +43,8 @@ def change(db: Connection, row: AnyRow, **values: Any) -> AnyRow:
     if (new.state, new.reason) != (row.state, row.reason):
         data = {"state": new.state, "reason": new.reason}
         news.append(Event(kind=EventKind.STATE, text=new.detail, data=data))
-    if new.stage != row.stage or (new.state == State.RUNNING and row.state == State.QUEUED):
+    at_work = new.state in (State.RUNNING, State.WAITING_FOR_CI)
+    if at_work and (new.stage != row.stage or row.state == State.QUEUED):
         news.append(Event(kind=EventKind.STAGE, text=new.detail, data={"stage": new.stage}))
     tallies.count(db, row, new)
     log(db, row.id, news)

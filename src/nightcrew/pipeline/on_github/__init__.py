@@ -1,0 +1,1 @@
+"""The parts of the pipeline that only a job on GitHub has."""

@@ -1,0 +1,106 @@
+"""Commits the verified tree, pushes it and proposes it. Each step finds what a crash left."""
+
+import itertools
+import time
+from datetime import UTC, datetime
+
+from nightcrew.domain.job import Job
+from nightcrew.domain.progress import ChangedFile, Push, Watch
+from nightcrew.domain.states import Stage
+from nightcrew.domain.steps import Go, Step
+from nightcrew.github.markdown import plain
+from nightcrew.pipeline import posts
+from nightcrew.pipeline.forge import Draft, Position
+from nightcrew.pipeline.integration import origin
+from nightcrew.pipeline.run import Run
+from nightcrew.pipeline.texts import slug
+from nightcrew.repo.mirror import PushRejected
+
+LISTED_FILES = 100
+MOVED = Go(Stage.PREPARE, "Someone pushed to the branch.")
+
+
+async def publish(run: Run) -> Step:
+    if tree := run.progress.round.verified_tree:
+        if not await _push(run, tree):
+            return MOVED
+        await run.save()
+    await run.forge.propose(run.job)
+    if watch := run.progress.watch:
+        watch.since = time.time()  # CI may start only now that there is a pull request
+    return Go(Stage.WATCH_CI, "The change is published.")
+
+
+async def _push(run: Run, tree: str) -> bool:
+    """False if the branch is no longer where the tree was verified."""
+    await run.tree()
+    position = await run.forge.locate(run.job)
+    if await record_if_landed(run, position):
+        return True
+    progress = run.progress
+    if position.head not in (None, progress.start):
+        return False
+    progress.branch = progress.branch or _free_name(run.job, await run.forge.agent_branches())
+    progress.commit_date = progress.commit_date or int(time.time())
+    progress.planned = commit = await run.forge.commit(run.job, _draft(run.job, tree))
+    await run.save()
+    try:
+        await run.forge.push(run.job, commit)
+    except PushRejected as rejection:
+        if rejection.kind != "moved":
+            raise
+        return False
+    await _record(run, commit)
+    return True
+
+
+async def record_if_landed(run: Run, position: Position) -> bool:
+    """Catch up with a push that went through just before a crash or a stop."""
+    progress, mirror = run.progress, run.mirror
+    commit, head = progress.planned, position.head
+    if commit and head and await mirror.has(commit) and await mirror.is_ancestor(commit, head):
+        await _record(run, commit)
+        return True
+    if run.job.stage is Stage.PREPARE:
+        progress.planned = progress.commit_date = None
+    return False
+
+
+def _free_name(job: Job, taken: set[str]) -> str:
+    folder = "agent-" if "agent" in taken else "agent/"  # git cannot have both agent and agent/x
+    name = f"{folder}{job.subject.number or job.id}-{slug(job.title)}"
+    names = itertools.chain([name], (f"{name}-{n}" for n in itertools.count(2)))
+    return next(name for name in names if name not in taken)
+
+
+def _draft(job: Job, tree: str) -> Draft:
+    progress, outcome = job.progress, job.progress.outcome
+    title = plain(outcome.title or job.title, limit=120)
+    return Draft(
+        tree=tree,
+        parents=(progress.start, *filter(None, [progress.merging])),
+        message=f"{title}\n\n{plain(outcome.summary, limit=4000, lines=True)}".strip(),
+        date=datetime.fromtimestamp(progress.commit_date or 0, UTC),
+    )
+
+
+async def _record(run: Run, commit: str) -> None:
+    job, progress, parent = run.job, run.progress, run.progress.start
+    changes = await run.mirror.diff(origin(job), commit)
+    if job.owns_pull and progress.pushes:
+        await run.keep_patch(origin(job), commit)
+    await run.set_tree(commit, await run.mirror.tree_of(commit))
+
+    largest = sorted(changes, key=lambda change: -change.added - change.removed)[:LISTED_FILES]
+    progress.files = [
+        ChangedFile(path=c.path, added=c.added, removed=c.removed) for c in sorted(largest)
+    ]
+    progress.file_count = len(changes)
+    progress.pushes.append(Push(commit=commit, outcome=progress.outcome))
+    progress.published = progress.verification
+    progress.watch = Watch(commit=commit, parent=parent, since=time.time())
+    posts.announce_push(job, commit)
+    progress.merging = progress.planned = progress.commit_date = None
+    progress.unpublished = progress.handed_over = False
+    this = progress.round
+    this.verified_tree, this.rejections, this.heard, this.ci_failure = None, 0, [], ""

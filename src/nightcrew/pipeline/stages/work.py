@@ -1,0 +1,113 @@
+"""Gives the agent its turn, and decides what its result calls for."""
+
+import asyncio
+import time
+from contextlib import suppress
+
+from nightcrew.agent import work as agent
+from nightcrew.agent.assignment import Assignment
+from nightcrew.agent.models import choose_model
+from nightcrew.domain.errors import Halt, Temporary
+from nightcrew.domain.job import Job
+from nightcrew.domain.outcome import Outcome
+from nightcrew.domain.progress import Progress
+from nightcrew.domain.states import Reason, Stage, State
+from nightcrew.domain.steps import Go, Rest, Step
+from nightcrew.pipeline import posts
+from nightcrew.pipeline.integration import origin, untouched
+from nightcrew.pipeline.run import Run
+from nightcrew.store.fence import Superseded
+
+
+async def work(run: Run) -> Step:
+    await run.tree()
+    assignment, started = await _assignment(run), time.monotonic()
+    try:
+        outcome = await agent.work(assignment)
+    finally:
+        run.progress.round.work_seconds += time.monotonic() - started
+        with suppress(Superseded, Temporary, Halt):  # whatever ended the turn matters more
+            await asyncio.shield(_keep_work(run))
+    run.progress.outcome = _combined(run.progress, outcome)
+    await run.save()  # which also brings in the orders of requests that came during the turn
+    if await run.journal.unread():
+        return Go(Stage.WORK, "The agent is reading a new message.")
+    progress = run.progress
+    progress.threads_heard = len(run.job.orders.threads)
+    if run.job.orders.plan_only:
+        await run.set_tree(progress.start, progress.tree_before)
+        await _keep_work(run)
+    return _decide(run.job, changed=await _changed(run))
+
+
+async def _assignment(run: Run) -> Assignment:
+    job, progress = run.job, run.progress
+    limits, calls = job.limits, job.usage.model_calls - progress.round.calls_before
+    return Assignment(
+        workshop=await run.workshop(),
+        start=progress.start,
+        trusted_commit=progress.trusted_commit,
+        config=await run.config(),
+        journal=run.journal,
+        settings=run.settings,
+        model=choose_model(run.settings, progress.model),
+        repository=job.repository.name,
+        trusted=not (progress.pull and progress.pull.fork),
+        calls_left=limits.max_iterations - calls,
+        seconds_left=limits.timeout_minutes * 60 - progress.round.work_seconds,
+    )
+
+
+async def _changed(run: Run) -> bool:
+    progress = run.progress
+    clean = await untouched(run.mirror, progress.start, progress.merging)
+    return await run.tree() != clean.tree
+
+
+async def _keep_work(run: Run) -> None:
+    """Store the work as a patch: what is not pushed yet, or else what was."""
+    progress = run.progress
+    progress.unpublished = await _changed(run)
+    if progress.unpublished:
+        await run.keep_patch(progress.start, await run.tree())
+    elif not progress.pushes:
+        await run.lease.keep_patch(b"")
+    elif run.job.owns_pull:
+        await run.keep_patch(origin(run.job), progress.start)
+
+
+def _combined(progress: Progress, new: Outcome) -> Outcome:
+    """A model that answers an objection seldom repeats all that it said before."""
+    old = progress.outcome
+    if not (progress.round.heard or progress.round.rejections):
+        return new
+    if new.title or not old.title:
+        return new.model_copy(update={"replies": old.replies | new.replies})
+    return old.model_copy(update={"limitations": f"{old.limitations}\n\n{new.summary}".strip()})
+
+
+def _decide(job: Job, *, changed: bool) -> Step:
+    progress = job.progress
+    if progress.outcome.question:
+        posts.answer(job, "question")
+        return Rest.because(Reason.QUESTION, "The agent has a question.")
+    if job.orders.plan_only:
+        posts.answer(job, "plan")
+        return Rest.because(Reason.PLAN, "The agent made a plan and changed nothing.")
+    # Some conflicts, such as a file deleted on one side, are resolved by leaving things alone.
+    if changed or (progress.merging and progress.outcome.title):
+        return Go(Stage.VERIFY, "Running the checks in a fresh sandbox.")
+    return no_change(job)
+
+
+def no_change(job: Job) -> Step:
+    progress = job.progress
+    posts.answer(job, "answer")
+    if progress.round.ci_failure:
+        reason = Reason.CONFLICT if progress.merging else Reason.CI_FAILED
+        return Rest.because(reason, f"The agent changed nothing. {progress.round.ci_failure}")
+    if progress.pushes and not progress.handed_over:
+        return Go(Stage.PUBLISH, "Going back to the pull request.")
+    if progress.pushes and progress.pull:
+        return Rest(State.AWAITING_REVIEW, None, "The agent answered and changed nothing.")
+    return Rest.because(Reason.NO_CHANGE, "The agent answered and changed nothing.")
