@@ -4,6 +4,7 @@ Scalars stay text, exactly as typed, for the model to convert: YAML itself would
 3.10 into 3.1 and the mode 0755 into a number.
 """
 
+import re
 from dataclasses import dataclass, field
 
 from ruamel.yaml import YAML
@@ -84,7 +85,7 @@ def read_yaml(data: bytes) -> Document:
     try:
         nodes = [node for node in yaml.compose_all(data) if not _is_null(node)]
     except MarkedYAMLError as error:
-        raise _syntax_mistake(error) from None
+        raise _pasted_space(data) or _syntax_mistake(error) from None
     except (YAMLError, ValueError, AssertionError) as error:
         raise Mistake(f"it is not YAML in UTF-8: {str(error).splitlines()[0]}") from None
     if len(nodes) > 1:
@@ -92,6 +93,14 @@ def read_yaml(data: bytes) -> Document:
     document = Document()
     document.data = document._plain(nodes[0], (), 0) if nodes else {}
     return document
+
+
+def _pasted_space(data: bytes) -> Mistake | None:
+    """Text copied from a web page looks right, and gets an error that explains nothing."""
+    if not (found := re.search(rb"(?m)(^ *|[:-])\xc2\xa0", data)):
+        return None
+    line = data.count(b"\n", 0, found.end()) + 1
+    return Mistake("a no-break space stands where YAML needs an ordinary one", line)
 
 
 def _syntax_mistake(error: MarkedYAMLError) -> Mistake:

@@ -19,6 +19,7 @@ from nightcrew.repo.spelling import nearest
 from nightcrew.repo.stacks.catalog import STACKS, parse_toolchain
 from nightcrew.settings import ModelName
 
+_DIALECT = "https://json-schema.org/draft/2020-12/schema"
 _time_zones = cache(available_timezones)
 
 
@@ -34,7 +35,7 @@ def _shaped(pattern: str, shape: str) -> AfterValidator:
 def _one_or_more(split: Callable[[str], list[str]], item: Any = str) -> BeforeValidator:
     return BeforeValidator(
         lambda value: split(value) if isinstance(value, str) else value,
-        json_schema_input_type=item | list[item],  # type: ignore[valid-type]
+        json_schema_input_type=item | list[item],
     )
 
 
@@ -49,6 +50,8 @@ def _lines(value: str) -> list[str]:
 def _command(value: str) -> str:
     if not (value := value.strip()):
         raise ValueError("must be a command")
+    if "\N{NO-BREAK SPACE}" in value:
+        raise ValueError("holds a no-break space, which the shell does not take for a space")
     # As in a workflow's `run`: a failing line must not be hidden by a later one that passes.
     return f"set -e\n{value}" if "\n" in value else value
 
@@ -192,7 +195,7 @@ def _distinct(schedules: tuple[Schedule, ...]) -> tuple[Schedule, ...]:
 class RepoConfig(Section):
     """How Nightcrew works in a repository. What is left out is detected, or takes its default."""
 
-    model_config = ConfigDict(title="agent.yml")
+    model_config = ConfigDict(title="agent.yml", json_schema_extra={"$schema": _DIALECT})
 
     stack: Stacks = Field((), description="The toolchains, each with or without @version.")
     image: Image | None = Field(None, description="Any image, in place of the stack's.")

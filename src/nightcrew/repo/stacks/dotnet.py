@@ -16,7 +16,8 @@ DOTNET = Stack(
     name="dotnet",
     default_version="8.0",
     versions=("6.0", "7.0", "8.0", "9.0", "10.0"),
-    version=(_SDK & ~_ROLLS) | (_SDK.matching(r"^\d+\.\d+") + _NEWEST).highest(),
+    # Versions before 6 need a libssl that Debian no longer has, so those targets roll forward.
+    version=(_SDK & ~_ROLLS) | (_SDK + _NEWEST).matching(r"^(?:[6-9]|\d\d)\.\d").highest(),
     manifests=("*.sln", "*.slnx", "*.csproj", "*.fsproj"),
     independent=_SOLUTION,
     sources=file("**/*.cs"),

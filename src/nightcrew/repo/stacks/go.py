@@ -20,7 +20,7 @@ GO = Stack(
     dependency_files=("go.mod", "go.sum", "go.work", "go.work.sum"),
     setup=[[Rule("go mod download", file("go.mod") & ~file("vendor/modules.txt"))]],
     checks={
-        "build": [Rule("go build -o /dev/null ./...", file("go.mod"))],
+        # Both of these compile every package, so a build would add nothing.
         "lint": [Rule("go vet ./...", file("go.mod"))],
         "tests": [
             Rule("go test ./...", file("go.mod"), f"go test {_PACKAGES}"),

@@ -5,13 +5,14 @@ from nightcrew.repo.stacks.table import Rule, Stack, file, pinned, text
 _GRADLE_FILES = ("build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts")
 _MAVEN = file("pom.xml")
 _GRADLE = file(*_GRADLE_FILES)
-_BUILD = text("pom.xml", "**/build.gradle", "**/build.gradle.kts")
+_ANT = text("build.xml", "nbproject/build-impl.xml", "nbproject/project.properties")
+_BUILD = text("pom.xml", "**/build.gradle", "**/build.gradle.kts") | _ANT
 _SUBPROJECTS = text("settings.gradle", "settings.gradle.kts").matching(r"^\s*include\b")
-_ANT_TARGET = text("build.xml").matching(r"""<target\s+name=["']([\w.-]+)""")
+_ANT_TARGET = _ANT.matching(r"""<target\b[^>]{0,500}\sname=["']([\w.-]+)""")
 
 _LANGUAGE_LEVEL = _BUILD.matching(
     r"(?:<(?:maven\.compiler\.)?(?:release|source|target)>|<java\.version>|VERSION_"
-    r"""|(?:source|target)Compatibility ?= ?["']?)(?:1[._])?(\d+)"""
+    r"""|\b(?:source|target)(?:Compatibility)? ?= ?["']?)(?:1[._])?(\d+)"""
 ).highest()
 _CLASSES = r"basename -a -- {files} | sed 's/\..*//'"
 _EACH_PROJECT = (

@@ -147,7 +147,6 @@ NODE = Stack(
             Rule("{run} {found}", _script("typecheck", "type-check", "check-types", "check:types")),
             Rule("{exec} tsc --noEmit", _TYPESCRIPT & ~_WORKSPACE & ~_script("build")),
         ],
-        "build": [Rule("{run} build", _script("build") & ~_BUILD_FIRST)],
         "tests": [
             _with_files("{run} {found}{pass}", _ENDS_WITH_RUNNER),
             Rule("{build}{run} {found}", _TEST_SCRIPT & _WORKSPACE),
@@ -159,6 +158,7 @@ NODE = Stack(
             Rule("{exec} jest", _uses("jest"), "{exec} jest {files}"),
             Rule(_NODE_TEST.run, file("**/*.test.*js", "test/*js"), _NODE_TEST.focused),
         ],
+        "build": [Rule("{run} build", _script("build") & ~_BUILD_FIRST)],
     },
     first_tests=[_NODE_TEST],
 )

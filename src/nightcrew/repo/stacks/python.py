@@ -31,6 +31,14 @@ def _tool(name: str, hook: str) -> Look:
 
 _MANIFESTS = text("pyproject.toml", "setup.cfg", "setup.py", "tox.ini", "pytest.ini", "Pipfile")
 
+_SUPPORTED = (
+    _pyproject("project.requires-python")
+    | _pyproject("tool.poetry.dependencies.python")
+    | key("Pipfile", "requires.python_version")
+    | key("setup.cfg", "options.python_requires")
+    | text("setup.py").matching(r"""python_requires\s?=\s?["']([^"']+)""")
+)
+
 _UV = file("uv.lock") | _pyproject("tool.uv.workspace")
 _POETRY = file("poetry.lock") | _pyproject("tool.poetry")
 _PDM = file("pdm.lock") | _pyproject("tool.pdm.dev-dependencies")
@@ -113,11 +121,8 @@ PYTHON = Stack(
     default_version="3.11",
     versions=("3.8", "3.9", "3.10", "3.11", "3.12", "3.13", "3.14"),
     version=pinned("python", ".python-version", "runtime.txt")
-    | _pyproject("project.requires-python")
-    | _pyproject("tool.poetry.dependencies.python")
-    | key("Pipfile", "requires.python_version")
-    | key("setup.cfg", "options.python_requires")
-    | text("setup.py").matching(r"""python_requires\s?=\s?["']([^"']+)"""),
+    | _SUPPORTED.matching(r"^(?:[>~]=|[\^~]) ?(3\.11\.(?:[3-9]|\d\d))")  # Debian has only 3.11.2
+    | _SUPPORTED,
     manifests=("pyproject.toml", "setup.py", "Pipfile", "requirements.txt", "manage.py"),
     project=(_PACKAGE | _pyproject("project") | ~_PIP | _REQUIREMENTS | file("manage.py"))
     & file("**/*.py"),

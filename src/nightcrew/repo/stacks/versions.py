@@ -4,7 +4,7 @@ import re
 
 from nightcrew.repo.stacks.table import Stack, numbers
 
-_NUMBER = r"\d{1,4}(?:\.\d{1,4}){0,2}"
+_NUMBER = r"[0-9]{1,4}(?:\.[0-9]{1,4}){0,2}"
 _CLAUSE = re.compile(rf"(~>|~=|[<>!=]=?|[~^])?\s?v?({_NUMBER})")
 _HYPHEN_RANGE = re.compile(rf"({_NUMBER}) - ({_NUMBER})")
 _NEWEST_PATCH = (9999, 9999)
