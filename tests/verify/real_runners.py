@@ -198,4 +198,3 @@ async def test_results_come_test_by_test(make_workshop, project):
     assert not fixed.evidence.only_load_error
     assert wrong.checks[0].result == "failed"
     assert "fresh" in wrong.checks[0].output
-    print(fixed.evidence.failure_before, wrong.objections[0].text, sep="\n")

@@ -182,6 +182,13 @@ def test_a_crash_is_new_where_the_base_only_had_a_failing_test():
     assert not is_inherited(run(139), run(a="failed"))
 
 
+def test_a_timeout_is_red_only_if_the_green_run_is_much_quicker():
+    red = Run(command="test", exit_code=137, stopped="timed out", seconds=60)
+
+    assert red_to_green(red, Run(command="test", exit_code=0, seconds=1), "tests")
+    assert not red_to_green(red, Run(command="test", exit_code=0, seconds=50), "tests")
+
+
 def test_tests_of_one_name_cannot_hide_each_other():
     cases = by_id([Case("f", "a", Status.FAILED), Case("f", "a", Status.PASSED)])
 

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from nightcrew.domain.verification import CheckResult, Finding, FindingKind, Result
-from nightcrew.verify.paths import is_code, is_test
 from nightcrew.verify.reports import Case
 from nightcrew.verify.run import Run
 from nightcrew.verify.subject import Subject
@@ -109,7 +108,7 @@ async def _rewriting(subject: Subject, verdict: Verdict) -> Verdict:
     if verdict.run.rewritten is None:
         why = "it left too many files behind to tell whether it rewrote any"
         return verdict._replace(check=unverified(verdict.check, why))
-    paths = [path for path in verdict.run.rewritten if is_code(path) or is_test(path)]
+    paths = list(verdict.run.rewritten)
     if not set(paths) <= set(subject.changed):
         base = await _on_base(subject, verdict.run)
         usual = set((base and base.rewritten) or ()).difference(subject.changed)

@@ -29,6 +29,10 @@ MOST_MESSAGES = 200
 _HOOK = (package_files(__package__) / NODE_HOOK).read_bytes()
 _BUILDS = re.compile("build|compile|generate|codegen", re.IGNORECASE)
 _LEAVES_ROOT = re.compile(r"(\bcd |--prefix\b|--dir\b|--cwd\b| -C )[^$]*\{files\}")
+# Colours, and the stack frames of JavaScript libraries.
+_NOISE = re.compile(
+    r"(?m)\x1b\[[0-9;]*m|^    at .{0,200}(node_modules/|node:|\(<anonymous>\)).*\n?"
+)
 
 Report = tuple[Callable[[str], Iterable[Case]], bytes]
 
@@ -85,12 +89,8 @@ def _builds_before(check: Check, checks: Sequence[Check]) -> Iterator[Check]:
     for earlier in checks:
         if earlier.name == check.name:
             return
-        if _BUILDS.search(earlier.name) and not earlier.ci_only and supplies_proof(check):
+        if _BUILDS.search(earlier.name) and earlier.paths in ((), check.paths):
             yield earlier
-
-
-def supplies_proof(check: Check) -> bool:
-    return check.name in ("tests", "test") or check.focused is not None
 
 
 async def _run(box: Workspace, check: Check, command: str) -> CommandResult:
@@ -160,7 +160,7 @@ def _located(reported: set[str], tracked: Collection[str]) -> dict[str, str]:
 
 
 def _shortened(text: str) -> str:
-    text = re.sub(r"\x1b\[[0-9;]*m", "", redact(text)).strip()
+    text = _NOISE.sub("", redact(text)).strip()
     head, tail = text[: MESSAGE_CHARS // 2], text[-MESSAGE_CHARS // 2 :]
     return text if len(text) <= MESSAGE_CHARS else f"{head}\n[…]\n{tail}"
 

@@ -12,6 +12,7 @@ from nightcrew.verify.runners import failed_to_load
 from nightcrew.verify.weakened import listed, weakening
 
 MOST_NAMED = 20
+HUNG_FACTOR = 3
 
 
 def red_to_green(
@@ -32,9 +33,13 @@ def red_to_green(
         return _evidence(_newest(passes, known), red.gist(broken), unloaded) if passes else None
     if red.passed or red.cases or not (green.passes or (green.passed and not green.cases)):
         return None
+    # A busy host or a registry that is down must not pass for a test that fails.
+    hung, unloaded = red.seconds > HUNG_FACTOR * green.seconds, failed_to_load(red.output)
+    if (red.stopped and not hung) or (red.setup_failed and not unloaded):
+        return None
     passes = [c for c in green.passes if (c.file in files if c.file else known)]
     tests = _newest(passes, known) or [name]
-    return _evidence(tests, red.gist(()), red.setup_failed or failed_to_load(red.output))
+    return _evidence(tests, red.gist(()), unloaded or bool(green.cases and not red.stopped))
 
 
 def _newest(cases: list[Case], known: Collection[str]) -> list[str]:

@@ -3,13 +3,14 @@
 import asyncio
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from nightcrew.domain.verification import Finding, FindingKind
 from nightcrew.redact import find_secrets
 from nightcrew.repo.config import CONFIG_PATHS
-from nightcrew.repo.mirror import Change, Entry, Mirror
+from nightcrew.repo.lfs import POINTER_BYTES, parse_pointer
+from nightcrew.repo.mirror import Change, Mirror
 from nightcrew.repo.objects import SUBMODULE, SYMLINK
 from nightcrew.verify.candidate import Candidate
 from nightcrew.verify.edits import Edit, line_at, names, read_edits, read_texts
@@ -23,7 +24,6 @@ ALWAYS_PROTECTED = (".github/workflows", *CONFIG_PATHS)
 _MARKER = re.compile(r"(<{7}|>{7}|\|{7})( |\r?$)")
 # Equals signs alone also underline a heading, so they count only where there was a conflict.
 _ANY_MARKER = re.compile(rf"{_MARKER.pattern}|={{7}}\r?$")
-_LFS_POINTER = "version https://git-lfs.github.com/spec/"
 
 
 async def violations(
@@ -33,13 +33,12 @@ async def violations(
     changes = await mirror.diff(candidate.start, candidate.tree)
     if too_large := list(_too_large(changes)):
         return too_large
-    tracked = await mirror.files(candidate.start)
     edits = await read_edits(mirror, candidate.start, candidate.tree, changes, LARGEST_FILE_BYTES)
     merged = await _merged(mirror, candidate)
     return [
-        *await _protected(mirror, candidate.start, tracked, changes, protected),
+        *await _protected(mirror, candidate.start, changes, protected),
         *await asyncio.to_thread(lambda: [*_secrets(edits), *_markers(edits, merged)]),
-        *await _dangling(mirror, candidate, tracked, changes, edits),
+        *await _dangling(mirror, candidate, changes, edits),
     ]
 
 
@@ -60,17 +59,14 @@ def _too_large(changes: list[Change]) -> Iterator[Finding]:
 
 
 async def _protected(
-    mirror: Mirror,
-    start: str,
-    tracked: Mapping[str, Entry],
-    changes: list[Change],
-    patterns: Sequence[str],
+    mirror: Mirror, start: str, changes: list[Change], patterns: Sequence[str]
 ) -> list[Finding]:
     fixed, listed = matcher(ALWAYS_PROTECTED), matcher(map(str.lower, patterns))
 
     def guarded(path: str) -> bool:
         return path.lower() == ".github" or fixed(path.lower()) or listed(path.lower())
 
+    tracked = await mirror.files(start)
     links = await asyncio.to_thread(lambda: [p for p, e in tracked.items() if e.mode == SYMLINK])
     targets = await read_texts(mirror, start, links, 4096)
     # To change what a protected link leads to is to change what stands at the protected path.
@@ -129,14 +125,10 @@ def _markers(edits: list[Edit], merged: list[Edit]) -> Iterator[Finding]:
 
 
 async def _dangling(
-    mirror: Mirror,
-    candidate: Candidate,
-    tracked: Mapping[str, Entry],
-    changes: list[Change],
-    edits: list[Edit],
+    mirror: Mirror, candidate: Candidate, changes: list[Change], edits: list[Edit]
 ) -> list[Finding]:
     """Only git objects are pushed, so nothing new may point outside them."""
-    files = await mirror.files(candidate.tree)
+    tracked, files = await mirror.files(candidate.start), await mirror.files(candidate.tree)
     listings = await asyncio.to_thread(lambda: [p for p in files if name_of(p) == ".gitattributes"])
     in_lfs = matcher(_lfs_patterns(await read_texts(mirror, candidate.tree, listings, 1_000_000)))
     findings = []
@@ -146,7 +138,7 @@ async def _dangling(
             continue
         if change.mode == SUBMODULE:
             detail = "This submodule would point to a commit that Nightcrew cannot push."
-        elif in_lfs(change.path) or edit.after.startswith(_LFS_POINTER):
+        elif in_lfs(change.path) or parse_pointer(edit.after[:POINTER_BYTES].encode()):
             detail = "Git LFS tracks this file, and Nightcrew cannot upload LFS objects."
         else:
             continue

@@ -18,6 +18,9 @@ class Status(StrEnum):
     BROKEN = "broken"  # a file or package that failed to import or compile, in place of its tests
 
 
+_FAILING = (Status.FAILED, Status.BROKEN)
+
+
 class Case(NamedTuple):
     group: str  # the file, class or package
     name: str
@@ -31,7 +34,7 @@ class Case(NamedTuple):
 
     @property
     def failing(self) -> bool:
-        return self.status in (Status.FAILED, Status.BROKEN)
+        return self.status in _FAILING
 
 
 class _Builder(ElementTree.TreeBuilder):

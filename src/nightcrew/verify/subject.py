@@ -8,7 +8,7 @@ from nightcrew.domain.environment import Check
 from nightcrew.repo.mirror import Change, Mirror
 from nightcrew.verify import runners
 from nightcrew.verify.candidate import Candidate
-from nightcrew.verify.clean_room import shell_behind, supplies_proof
+from nightcrew.verify.clean_room import shell_behind
 from nightcrew.verify.edits import names
 from nightcrew.verify.paths import is_code, is_suite, is_test, matcher
 from nightcrew.verify.run import Run
@@ -55,6 +55,10 @@ class Subject:
         )
 
 
+def supplies_proof(check: Check) -> bool:
+    return check.name in ("tests", "test") or check.focused is not None
+
+
 async def subjects(
     checks: Sequence[Check], candidate: Candidate, mirror: Mirror, trials: Trials
 ) -> list[Subject]:
@@ -69,10 +73,9 @@ async def subjects(
         tests = [
             c for c in changes if supplies_proof(check) and is_test(c.path) and concerns(c.path)
         ]
-        if tests:
-            named = runners.named_in(
-                "\n".join(await shell_behind(mirror, candidate.tree, check.run))
-            )
+        if tests and check.focused:
+            shell = await shell_behind(mirror, candidate.tree, check.focused)
+            named = runners.named_in("\n".join(shell))
             tests = [c for c in tests if not is_code(c.path) or runners.fits(c.path, named)]
         found.append(Subject(check, candidate, mirror, trials, names(changes), tests))
     return found

@@ -22,11 +22,10 @@ from nightcrew.sandbox.workshop import Workshop
 from nightcrew.verify import objections, proof
 from nightcrew.verify.blame import judge, unverified
 from nightcrew.verify.candidate import Candidate
-from nightcrew.verify.clean_room import supplies_proof
 from nightcrew.verify.junk import leave_out_junk
 from nightcrew.verify.policy import violations
 from nightcrew.verify.reading import Reading, read_change
-from nightcrew.verify.subject import Subject, subjects
+from nightcrew.verify.subject import Subject, subjects, supplies_proof
 from nightcrew.verify.trials import Baselines, Trials
 
 MOST_FINDINGS_OF_A_KIND = 30
