@@ -193,3 +193,12 @@ async def test_the_fallback_takes_over_at_its_own_price(ask):
 
     assert await ask(script, **FALLBACK) == "Hi"
     assert ask.usage.spent_micros == 100 * 9 + 10 * 45
+
+
+async def test_a_filtered_reply_is_paid_for_once_and_named(ask):
+    choice = {"index": 0, "finish_reason": "content_filter", "message": {"role": "assistant"}}
+    usage = {"prompt_tokens": 100, "completion_tokens": 0, "total_tokens": 100}
+    body = {"id": "1", "object": "chat.completion", "model": "m", "choices": [choice]}
+    halt = await halt_of(ask([Reply(body=body | {"usage": usage})]))
+    assert "declined to answer" in halt.detail
+    assert ask.usage.spent_micros == 300

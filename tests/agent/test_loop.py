@@ -83,18 +83,20 @@ async def test_bad_replies_come_back_as_something_to_act_on(make_job):
             call("finish", title="No summary"),
             say(""),
             replace(say("First I"), cut_off=True),
+            replace(call("write_file", path="half", content="def f("), cut_off=True),
             finish(limitations=None),
         ]
     )
     assert (await job.work()).title == "Fix the bug"
-    _, broken, wrong, partial, empty, cut_off = (request.news for request in job.model.requests)
+    _, broken, wrong, partial, empty, *cut_off = (request.news for request in job.model.requests)
     assert broken.count("not a complete JSON object") == 2
     assert "no such tool. Use one of: run_command" in wrong
     assert "path: Field required" in wrong
     assert "Not finished" in wrong
     assert "summary: Field required" in partial
     assert "empty" in empty
-    assert "cut off" in cut_off
+    assert all("cut off" in news for news in cut_off)
+    assert await job.file("half") is None
 
 
 async def test_malformed_replies_without_usage_are_counted_and_capped(make_job):
@@ -126,6 +128,9 @@ async def test_the_model_is_warned_before_the_money_runs_out(make_job):
 async def test_time_runs_out_in_mid_call(make_job):
     job = await make_job([delayed(600, say("Late."))])
     assert (await halt_of(job.work(seconds_left=0.3))).reason is Reason.TIME_LIMIT
+    await job.tell("The tests fail.")
+    assert (await halt_of(job.work(seconds_left=0))).reason is Reason.TIME_LIMIT
+    assert await job.journal.unread() == []
 
 
 @pytest.mark.parametrize("cycle", [["a"], ["a", "b"]])

@@ -102,3 +102,18 @@ async def test_a_tree_that_the_pipeline_put_in_place_is_taken_up(make_job):
     await job.work()
     assert job.model.requests[3].news.split() == ["README.md", "app.py", "lib", "theirs"]
     assert (await job.journal.latest_checkpoint()).start == merged
+
+
+async def test_a_stop_while_calls_are_redone_doubles_nothing(make_job):
+    steps = [run("echo 1 >> log"), run("echo 2 >> log; sleep 0.5"), finish()]
+    job = await make_job(by_turn(steps))
+    await job.work()
+    await lose_checkpoints(job)
+    used = job.workshop.seconds
+
+    async def midway():
+        return job.workshop.seconds > used + 0.3
+
+    await stop_when(job.work(), midway)
+    await job.work()
+    assert await job.file("log") == b"1\n2\n"

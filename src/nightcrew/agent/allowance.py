@@ -16,7 +16,7 @@ class Allowance:
     def __init__(self, calls: int, seconds: float) -> None:
         self._calls_left = calls
         self._seconds = seconds
-        self._clock = asyncio.timeout(seconds)
+        self._clock = asyncio.timeout(seconds if seconds > 0 else None)  # else `check` halts
         self._calls_affordable: float | None = None
         self._warned = False
 

@@ -79,7 +79,8 @@ class Caller:
 
     async def _attempt(self, thread: Thread, tools: Toolset) -> Answer:
         model = self.model
-        self._link = self._link or await self._links.enter_async_context(model.connect())
+        if self._link is None:
+            self._link = await self._links.enter_async_context(model.connect(self._journal.job_id))
         if thread.whole.images and not (model.sees_images or self._blind):
             await self._go_blind()
         messages = thread.without_images(word("skipped_image")) if self._blind else thread.messages
@@ -96,6 +97,9 @@ class Caller:
             await self._journal.write(events=[failed], settlement=refund)
             raise
         settlement = _settle(held, quote, response, reader)
+        if response.finish_reason == "content_filter":
+            await self._journal.write(settlement=settlement)
+            raise Fault("the provider declined to answer", free=False, may_pass=False)
         room = held.left_micros - settlement.micros - least
         return Answer(response, settlement, room / (settlement.micros or 1e-9))
 

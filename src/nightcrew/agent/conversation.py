@@ -70,6 +70,7 @@ class Conversation:
         self.lines: list[Line] = []
         self.thread = Thread()
         self.unanswered: list[ToolCallPart] = []
+        self.cut_off = False  # whether the last reply reached the output limit
         self.guides: set[str] = set()  # the nested instructions that the model has been shown
         self._outcome: Outcome | None = None
         for line in lines:
@@ -82,6 +83,7 @@ class Conversation:
         self.guides.update(notes.get("guides", ()))
         if isinstance(message, ModelResponse):
             self.unanswered, self._outcome = message.tool_calls, plain_outcome(message)
+            self.cut_off = message.finish_reason == "length"
         elif isinstance(message.parts[0], ToolReturnPart):
             self.unanswered = self.unanswered[1:]
             if "outcome" in notes:

@@ -33,6 +33,7 @@ class Desk:
         opening: asyncio.Future[Workspace],
     ) -> None:
         self.saved = saved
+        self.behind = False  # true while stored calls are being redone
         self._journal = assignment.journal
         self._allowance = allowance
         self._opening = opening
@@ -106,10 +107,15 @@ class Desk:
 
     async def save_last(self) -> None:
         """Capture even a saved tree again, since a process left running may have written to it."""
-        # Better a tree from just before an interrupted call than one that holds half of it.
-        exact = self._began is not None and self._changes == self._saved_changes + 1
-        if self._changes and not exact:
-            await self._capture()
+        if not self._changes or self.behind:
+            return
+        if self._began is not None:
+            if self._changes == self._saved_changes + 1:
+                return  # better the tree from just before the interrupted call than half of it
+            self._position = (
+                await self._journal.write()
+            )  # its result may have been stored after all
+        await self._capture()
 
 
 @asynccontextmanager

@@ -17,7 +17,7 @@ _TURNED_AWAY = (errors.ModelRateLimitError, errors.ModelUnavailableError)
 _PERMANENT = (errors.ModelRequestRejectedError, errors.ModelQuotaExceededError, errors.UserError)
 
 
-@dataclass
+@dataclass(eq=False)
 class Fault(Exception):
     cause: str
     free: bool  # the provider clearly did no work; any other failure is charged in full

@@ -50,12 +50,10 @@ class Model:
         return 50_000 if "gpt-4o-mini" in self.name else 16_000
 
     @asynccontextmanager
-    async def connect(self) -> AsyncIterator["Link"]:
+    async def connect(self, conversation: str) -> AsyncIterator["Link"]:
         async with _http_client() as http:
-            if self.choice.provider == "bedrock":  # boto3 reads files, and may ask for credentials
-                yield Link(self, await asyncio.to_thread(_build, self.choice, http))
-            else:
-                yield Link(self, _build(self.choice, http))
+            # Some SDKs read files, or ask for credentials, as they start.
+            yield Link(self, await asyncio.to_thread(_build, self.choice, http), conversation)
 
 
 def load(choice: Choice) -> Model:
@@ -104,8 +102,9 @@ class Link:
     by itself, it is handed only the new ones.
     """
 
-    def __init__(self, model: Model, client: models.Model) -> None:
+    def __init__(self, model: Model, client: models.Model, conversation: str) -> None:
         self.model = model
+        self._conversation = conversation
         self._client = client
         self._sent: Sequence[ModelMessage] = ()  # the last history that was answered
         self._converted: list[object] = []  # the same, as it went over the wire
@@ -149,9 +148,13 @@ class Link:
             "cache": True,
             "request_timeout": CALL_TIMEOUT_SECONDS,
         }
-        if self.model.choice.thinking:
-            settings["thinking"] = self.model.choice.thinking
-        if self.model.choice.provider == "openrouter":
+        choice = self.model.choice
+        if choice.thinking:
+            settings["thinking"] = choice.thinking
+        if choice.provider == "openai" and not choice.self_hosted:
+            # All jobs open with the same words, so without a key they would crowd one cache.
+            settings["openai_prompt_cache_key"] = self._conversation
+        if choice.provider == "openrouter":
             # One model has many hosts there, and some charge more than its listed price.
             ceiling = {"prompt": float(quote.input_rate), "completion": float(quote.output_rate)}
             settings["openrouter_provider"] = {"max_price": ceiling}

@@ -78,9 +78,11 @@ class Loop:
         if not conversation.lines:
             await conversation.add(opening(page("instructions"), await self._briefing.opening()))
             return
+        self._desk.behind = True
         for position, call in conversation.unsaved_calls(self._desk.saved.position):
             await self._toolbox.run(call)
             self._desk.end_change(position)
+        self._desk.behind = False
         pending = conversation.unanswered
         if len(conversation.thread.messages) > 1:
             self._notices.append(word("new_sandbox", interrupted=bool(pending)))
@@ -124,6 +126,8 @@ class Loop:
             began = time.monotonic()
             if resumed and not self._toolbox.repeatable(call, first=index == 0):
                 result = Result(word("interrupted"), failed=True)
+            elif self._conversation.cut_off and call is calls[-1]:  # it may only look complete
+                result = Result(word("cut_off"), failed=True)
             elif call.tool_name == "finish" and any(result.failed for result in results):
                 result = Result(word("unfinished"), failed=True)
             else:
@@ -158,10 +162,8 @@ class Loop:
     def _review(self, response: ModelResponse, results: Sequence[Result]) -> None:
         if self._conversation.outcome:
             return
-        if response.finish_reason == "length":
-            self._notices.append(word("cut_off"))
-        elif not results:
-            self._notices.append(word("empty_reply"))
+        if not results:
+            self._notices.append(word("cut_off" if self._conversation.cut_off else "empty_reply"))
         calls = [(call.tool_name, str(call.args)) for call in response.tool_calls]
         self._notices += self._repetition.see((*calls, *(result.gist for result in results)))
 

@@ -20,7 +20,7 @@ async def probe(settings: Settings, name: str | None = None) -> str:
     question = [ModelRequest.user_text_prompt(word("probe"))]
     tools = [ToolDefinition(name="ready", description="Say that you are ready.")]
     try:
-        async with model.connect() as link, asyncio.timeout(PATIENCE_SECONDS):
+        async with model.connect("probe") as link, asyncio.timeout(PATIENCE_SECONDS):
             response = await link.send(question, tools, model.prices.quote(0), LEAST_OUTPUT_TOKENS)
     except (Fault, TimeoutError) as error:
         cause = error.cause if isinstance(error, Fault) else f"no answer in {PATIENCE_SECONDS} s"

@@ -20,7 +20,7 @@ from nightcrew.sandbox.workspace import SCRATCH, Process
 
 PROGRAM = ("/opt/pi/bin/node", "/opt/pi/bin/pi")
 HOME = f"{SCRATCH}/.pi"
-SESSION = f"{HOME}/session.jsonl"
+SESSION = f"{HOME}/sessions/job.jsonl"  # pi moves away any that it finds in HOME itself
 _HEADER = {
     "type": "session",
     "version": 3,
