@@ -7,6 +7,7 @@ import pytest
 
 from nightcrew.domain.errors import Halt
 from nightcrew.repo.mirrors import Mirrors
+from nightcrew.sandbox.runner.layout import STARTED
 from tests.support.git import Executable, Symlink
 from tests.support.sandbox import sh
 
@@ -27,6 +28,7 @@ SETUP = (
     "echo zzz > a.txt; rm b.txt; chmod -x tool",
 )
 RESET = "chmod -R u+rwX . && find . -mindepth 1 -delete && cp -a /tmp/original/. ."
+NEED_THE_IMAGES_FILES = ("echo > .gitignore", "cp -a")
 
 CASES = {
     "true": {},
@@ -75,6 +77,11 @@ CASES = {
         "real/two.py": "2\n",
         "lib": Symlink("real"),
     },
+    # Some engines move an image's folder without touching its files. A later start is as good.
+    f"cp -a lib new; echo 111 > new/one.py; sleep 0.05; touch {STARTED}; rm -r lib; mv new lib": {
+        "lib/one.py": "111\n"
+    },
+    "rm -r lib; ln -s lib lib": {"lib/one.py": None, "lib/two.py": None, "lib": Symlink("lib")},
     "rm a.txt; mkfifo a.txt pipe; mkdir nothing; ln -s /nowhere dangling": {
         "a.txt": None,
         "dangling": Symlink("/nowhere"),
@@ -111,14 +118,14 @@ async def test_what_counts_is_the_working_tree_whatever_the_agent_did(shop):
         assert await sh(box, "cat a.txt b.txt run.bat; git diff --stat") == "aaa\nbbb\necho\n"
         await sh(box, "mkdir /tmp/original; cp -a . /tmp/original")
         for command, changes in CASES.items():
-            if "build/mine" not in changes:
+            if not command.startswith(NEED_THE_IMAGES_FILES):
                 await sh(box, f"set -e; {command}")
                 captured = await box.capture()
                 assert await contents(shop.mirror, captured.tree) == expected(changes), command
                 await sh(box, RESET)
 
 
-@pytest.mark.parametrize("starting", ["mv a.txt", "cp -p", "echo > .gitignore", "mv lib"])
+@pytest.mark.parametrize("starting", [*NEED_THE_IMAGES_FILES, "mv a.txt", "cp -p", "mv lib"])
 async def test_a_change_to_the_snapshots_own_files_is_captured_and_reopened(shop, starting):
     command, changes = next(case for case in CASES.items() if case[0].startswith(starting))
     async with shop.open(shop.repo.head) as box:

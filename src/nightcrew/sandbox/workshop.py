@@ -235,13 +235,13 @@ class Workshop:
         return earlier == commit or (
             await self.mirror.has(earlier)
             and await self.mirror.is_ancestor(earlier, commit)
-            and not await self._dependencies_differ(earlier, commit)
+            and not await self._dependencies_differ(earlier, await self.mirror.tree_of(commit))
         )
 
-    async def _dependencies_differ(self, a: str, b: str) -> bool:
+    async def _dependencies_differ(self, commit: str, tree: str) -> bool:
         if not (self.environment.setup and self.environment.dependency_files):
             return False
-        paths = await delivery.changed_paths(self.mirror, a, b)
+        paths = await delivery.changed_paths(self.mirror, commit, tree)
         spec = GitIgnoreSpec.from_lines(self.environment.dependency_files)
         return await asyncio.to_thread(any, map(spec.match_file, paths))
 

@@ -17,6 +17,7 @@ from .layout import SETTLED, STARTED, WORKSPACE, Refused
 NO_OBJECT = "0" * 40
 EMPTY_FILE = "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391"
 SUBMODULE = "160000"
+MOST_PATHSPECS = 50
 
 
 def capture(commit: str, written: list[str], limit_bytes: int) -> None:
@@ -53,26 +54,42 @@ def scratch_index() -> Iterator[str]:
 def touched(index: str) -> list[str]:
     """The tracked paths that may have changed.
 
-    An image keeps only the size and the whole seconds of a file, so that is all git compares,
-    and it would miss `mv a b`. The change time, which no command can set, finds the rest.
+    An image keeps only the size and the whole seconds of a file, so that is all git can compare,
+    and it would miss `mv a b`. The change time, which no command can set, misses no write.
     """
-    found = set(split(git("diff-files", "--name-only", "-z", "--ignore-submodules", index=index)))
-    since = os.stat(STARTED).st_ctime_ns
-    large = recall("lfs")
+    since, large = os.stat(STARTED).st_ctime_ns, recall("lfs")
+    found, folders = set(), set()
     for entry in split(git("ls-files", "-z", "--stage", index=index)):
         path = entry[entry.index("\t") + 1 :]
+        folders.add(path.rpartition("/")[0])
         try:
             status = os.lstat(path)
-        except (FileNotFoundError, NotADirectoryError):
+        except OSError as error:
+            if isinstance(error, PermissionError):
+                raise Refused(f"{path}: {error.strerror}.") from None
             found.add(path)
             continue
-        except OSError as error:
-            raise Refused(f"{path}: {error.strerror}.") from None
         if status.st_ctime_ns < since or (entry[:6] == SUBMODULE and stat.S_ISDIR(status.st_mode)):
             continue
         if not (path in large and stat.S_ISREG(status.st_mode) and _sha256(path) == large[path]):
             found.add(path)
+    if moved := _maybe_moved(folders, since):
+        below = [f":(literal){folder}" for folder in moved] if len(moved) <= MOST_PATHSPECS else []
+        options = ("--name-only", "-z", "--ignore-submodules")
+        found.update(split(git("diff-files", *options, "--", *below, index=index)))
     return sorted(found)
+
+
+def _maybe_moved(folders: set[str], since: int) -> list[str]:
+    """A folder can move with its files' times intact, but not with its own and its parent's."""
+    changed: dict[str, bool] = {}
+    for folder in folders:
+        while folder not in changed:
+            changed[folder] = False
+            with contextlib.suppress(OSError):  # then its files are missing, and found already
+                changed[folder] = os.lstat(folder or ".").st_ctime_ns >= since
+            folder = os.path.dirname(folder)
+    return [path for path in changed if path and changed[path] and changed[os.path.dirname(path)]]
 
 
 def untracked(index: str) -> list[str]:
@@ -127,7 +144,7 @@ def _files(paths: list[str]) -> dict[str, int]:
     direct = functools.lru_cache(None)(lambda folder: os.path.realpath(folder) == folder)
     sizes = {}
     for path in paths:
-        with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        with contextlib.suppress(OSError):
             status = os.lstat(path)
             plain = stat.S_ISREG(status.st_mode)
             folder = os.path.dirname(f"{WORKSPACE}/{path}")

@@ -10,7 +10,7 @@ import time
 
 from . import changes
 from .git import INDEX, PRIVATE, git, joined, recall, record, save, split
-from .layout import CERTIFICATE, HISTORY, SETTLED, WORKSPACE
+from .layout import CERTIFICATE, HISTORY, SETTLED, STARTED, WORKSPACE
 
 AGENTS = f"{WORKSPACE}/.git"
 BRANCH = "refs/heads/work"
@@ -70,6 +70,8 @@ def switch(before: str | None, tree: str, submodules: dict[str, str], lfs: dict[
     # Given the tree before, git looks only at the files that differ.
     trees = [before, tree] if before and not (stale_submodules or stale_files) else [tree]
     git("read-tree", "--reset", "-u", *trees)
+    if not before:
+        save(STARTED, "started")  # so that only what setup touches is looked at again
     placed = {*present, *kept}
     json.dump([n for n, path in enumerate([*submodules, *lfs]) if path not in placed], sys.stdout)
 
@@ -112,6 +114,8 @@ def settle(commit: str, tree: str) -> None:
         git("read-tree", "--reset", "-u", tree)
     point(commit, {}, clean=False)
     changes.note_leftovers()
+    # Git rereads each file that is as new as its index, which the change times make needless.
+    os.utime(INDEX, (time.time() + 1,) * 2)
 
 
 def _compare(name: str, wanted: dict[str, str]) -> tuple[dict[str, str], list[str]]:
