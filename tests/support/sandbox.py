@@ -13,6 +13,7 @@ NIGHTCREW_HOME whose snapshots are removed at the end. For any other home, call 
 """
 
 from contextlib import AsyncExitStack
+from pathlib import Path
 
 import pytest
 
@@ -20,16 +21,21 @@ from nightcrew.domain.environment import Environment
 from nightcrew.settings import Settings
 
 
+def installation_label(home):
+    """Docker's filter for what the installation at this NIGHTCREW_HOME made."""
+    from nightcrew.sandbox.gateway.authority import Authority
+
+    installation = Authority.load(Path(home) / "authority").fingerprint[:32]
+    return {"label": f"nightcrew.installation={installation}"}
+
+
 def clear_home(home):
     """Remove the containers and snapshots of the installation at this NIGHTCREW_HOME."""
     import docker
 
-    from nightcrew.sandbox.gateway.authority import Authority
-
     if not (home / "authority").exists():
         return
-    installation = Authority.load(home / "authority").fingerprint[:32]
-    ours = {"label": f"nightcrew.installation={installation}"}
+    ours = installation_label(home)
     with docker.from_env().api as api:
         for container in api.containers(all=True, filters=ours):
             try:
