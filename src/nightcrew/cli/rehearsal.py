@@ -9,6 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from nightcrew.cli.wiring import Service, open_service
 from nightcrew.demo.serving import serving
 from nightcrew.demo.standin.server import StandIn
+from nightcrew.web.sign_in import CALLBACK
 
 # The stand-in has no rate limits, and its CI starts at once.
 BRISK = {
@@ -34,6 +35,7 @@ async def rehearsal(github: StandIn, variables: Mapping[str, str]) -> AsyncItera
     ):
         app.set_result(service.web())
         github.webhook_url = f"{url}/webhook"
+        github.app.manifest["callback_urls"] = [url + CALLBACK]
         worker = asyncio.create_task(service.work())
         try:
             yield service
