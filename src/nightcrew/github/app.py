@@ -1,6 +1,5 @@
 """The GitHub App: who it is, where it is installed, and the way to each repository."""
 
-import asyncio
 import re
 from collections import defaultdict
 from datetime import datetime
@@ -44,7 +43,7 @@ class GitHubApp:
         self._bot: User | None = None
 
     async def __aenter__(self) -> Self:
-        await asyncio.to_thread(lambda: self._key.key)
+        await self._key.check()
         await self.transport.open()
         return self
 

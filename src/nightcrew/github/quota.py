@@ -68,11 +68,11 @@ class Quota:
         async with self._turn:
             while self._writes and self._writes[0] < time.monotonic() - HOUR:
                 self._writes.popleft()
+            if len(self._writes) >= self._allowance:
+                _refuse_until(self._writes[0] + HOUR)
             if self._writes:
                 await asyncio.sleep(self._writes[-1] + self._interval - time.monotonic())
             _refuse_until(self._writes_resume)
-            if len(self._writes) >= self._allowance:
-                _refuse_until(self._writes[0] + HOUR)
             self._writes.append(time.monotonic())
 
     def back_off(self, seconds: float, *, write: bool) -> None:

@@ -1,5 +1,6 @@
 """Everything that Nightcrew does in one repository."""
 
+import base64
 from typing import TYPE_CHECKING
 from urllib.parse import quote
 
@@ -27,6 +28,10 @@ class _Permission(Model):
     permission: str = "none"
     role_name: str = ""
     user: User | None = None
+
+
+class _File(Model):
+    content: str = ""  # empty for a file over 1 MB
 
 
 class RepositoryApi:
@@ -74,6 +79,11 @@ class RepositoryApi:
         """For pushing, here or to a pull request's fork, with a token minted for the purpose."""
         name = fork or self.repository.name
         return Remote(f"{self.app.web_url}/{name}.git", await self._token.renew())
+
+    async def file(self, path: str) -> bytes | None:
+        """A small file of the default branch, without a clone."""
+        found = await unless_missing(self._client.get(_File, f"contents/{quote(path)}"))
+        return base64.b64decode(found.content) if found else None
 
     async def role(self, login: str, user_id: int | None = None) -> Role:
         """On a public repository, a stranger has `READ`.

@@ -5,7 +5,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
+from functools import lru_cache
 
 import jwt
 from cryptography.hazmat.primitives.asymmetric.rsa import RSAPrivateKey
@@ -20,6 +20,18 @@ JWT_REUSE_SECONDS = 240
 RENEW_BEFORE_SECONDS = 20 * 60  # so that a token outlasts the longest fetch that it starts
 
 
+@lru_cache(maxsize=1)
+def load_key(pem: str) -> RSAPrivateKey:
+    """Loading checks the key, which is slow enough to belong in a thread."""
+    try:
+        key = load_pem_private_key(pem.encode(), password=None)
+    except (ValueError, TypeError):
+        key = None
+    if not isinstance(key, RSAPrivateKey):
+        raise SettingError("NIGHTCREW_GITHUB_PRIVATE_KEY: is not a readable RSA private key.")
+    return key
+
+
 class AppKey:
     def __init__(self, app_id: int, pem: str) -> None:
         self._app_id = app_id
@@ -27,23 +39,14 @@ class AppKey:
         self._jwt = ""
         self._signed_at = 0
 
-    @cached_property
-    def key(self) -> RSAPrivateKey:
-        """Loading checks the key, which is slow enough to belong in a thread."""
-        try:
-            key = load_pem_private_key(self._pem.encode(), password=None)
-        except (ValueError, TypeError):
-            key = None
-        if not isinstance(key, RSAPrivateKey):
-            raise SettingError("NIGHTCREW_GITHUB_PRIVATE_KEY: is not a readable RSA private key.")
-        return key
+    async def check(self) -> None:
+        await asyncio.to_thread(load_key, self._pem)
 
     async def token(self, refused: str | None) -> str:
         now = int(time.time())
         if refused or now - self._signed_at > JWT_REUSE_SECONDS:
             claims = {"iss": str(self._app_id), "iat": now - 60, "exp": now + JWT_SECONDS}
-            self._jwt, self._signed_at = jwt.encode(claims, self.key, "RS256"), now
-            redact.remember([self._jwt])
+            self._jwt, self._signed_at = jwt.encode(claims, load_key(self._pem), "RS256"), now
         return self._jwt
 
 

@@ -1,13 +1,14 @@
 """Finds the `/agent` command in a comment, as a reader of the rendered Markdown would."""
 
 import re
+import secrets
 from enum import StrEnum
 from typing import NamedTuple
 
 from nightcrew.github.visible import own_words
 
 _CALL = re.compile(r"(?:^|(?<=\r)) {0,3}/agent[:,]?(?!\S)", re.IGNORECASE | re.MULTILINE | re.ASCII)
-_TAG = "\ue000"  # a private-use character, by which a call is recognised once it is rendered
+_TAG = f"x{secrets.token_hex(8)}x"  # marks each call, to find it again once it is rendered
 _OPTION = re.compile(r"(?:--|—)([a-z][\w-]*)(?:=|\s+(?!--|—)|\b)(\S*)\s*", re.IGNORECASE)
 _PLAN = re.compile(r"plan[:,.]?(?:\s+|$)", re.IGNORECASE)
 _BUDGET = re.compile(r"budget(?:\s+(\S*\d\S*))?", re.IGNORECASE)
@@ -73,8 +74,8 @@ def _end_of_call(body: str) -> int | None:
         return None
     if first.start() == 0:
         return first.end()
-    tagged = _CALL.sub(lambda call: f"{call[0]}{_TAG}{call.end()}{_TAG}", body.replace(_TAG, "?"))
-    found = re.search(f"{_TAG}(\\d{{1,9}}){_TAG}", own_words(tagged))
+    tagged = _CALL.sub(lambda call: f"{call[0]}{_TAG}{call.end()}{_TAG}", body)
+    found = re.search(rf"{_TAG}(\d+){_TAG}", own_words(tagged))
     return int(found[1]) if found else None
 
 
