@@ -2,6 +2,7 @@ import json
 import os
 import shlex
 import subprocess
+from unittest.mock import ANY
 
 import pytest
 from pathspec import GitIgnoreSpec
@@ -118,6 +119,16 @@ PROJECTS = {
         [NPM],
         {"tests": "npm run test"},
     ),
+    "long commands": (
+        {
+            "package.json": package(scripts={"test": f"mocha{' --bail -r' * 50} a b"}),
+            "setup.cfg": "[mypy]",
+            "Makefile": f"\tmypy {'a' * 80} --strict",
+            "setup.py": "",
+        },
+        ["pip install -e .", NPM],
+        {"node tests": "npm run test"},
+    ),
     "tests that load the build": (
         {
             "package.json": package(main="dist/a.js", scripts={"test": "jest", "build": "tsc"}),
@@ -147,12 +158,12 @@ PROJECTS = {
     ),
     "Go": (
         {"go.mod": "", "a.go": ""},
-        ["go mod download"],
+        ["go mod download", "go test -exec true ./... || true"],
         {"lint": "go vet ./...", "tests": "go test ./..."},
     ),
     "RSpec": (
         {"Gemfile": "gem 'rubocop'", ".rubocop.yml": "", "spec/a_spec.rb": ""},
-        ["bundle check || bundle install"],
+        ["bundle install --local || bundle install"],
         {"lint": "bundle exec rubocop", "tests": "bundle exec rspec"},
     ),
     "Maven modules": (
@@ -167,7 +178,7 @@ PROJECTS = {
     ),
     "a Cargo workspace": (
         {"Cargo.toml": "[workspace]", "crates/a/Cargo.toml": ""},
-        ["cargo fetch"],
+        ["cargo fetch", ANY],
         {"tests": "cargo test --workspace --no-fail-fast"},
     ),
 }

@@ -18,7 +18,11 @@ GO = Stack(
     sources=file("**/*.go"),
     test_files=("**/*_test.go",),
     dependency_files=("go.mod", "go.sum", "go.work", "go.work.sum"),
-    setup=[[Rule("go mod download", file("go.mod") & ~file("vendor/modules.txt"))]],
+    setup=[
+        [Rule("go mod download", file("go.mod") & ~file("vendor/modules.txt"))],
+        # Fills the build cache, which goes by content and so cannot be stale. No test runs.
+        [Rule("go test -exec true ./... || true", file("go.mod"))],
+    ],
     checks={
         # Both of these compile every package, so a build would add nothing.
         "lint": [Rule("go vet ./...", file("go.mod"))],

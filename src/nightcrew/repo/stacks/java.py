@@ -7,7 +7,7 @@ _MAVEN = file("pom.xml")
 _GRADLE = file(*_GRADLE_FILES)
 _ANT = text("build.xml", "nbproject/build-impl.xml", "nbproject/project.properties")
 _BUILD = text("pom.xml", "**/build.gradle", "**/build.gradle.kts") | _ANT
-_SUBPROJECTS = text("settings.gradle", "settings.gradle.kts").matching(r"^\s*include\b")
+_SUBPROJECTS = text("settings.gradle", "settings.gradle.kts").matching(r"^[ \t]*include\b")
 _ANT_TARGET = _ANT.matching(r"""<target\b[^>]{0,500}\sname=["']([\w.-]+)""")
 
 _LANGUAGE_LEVEL = _BUILD.matching(

@@ -45,11 +45,11 @@ _TEST_COMMAND = _package("scripts.test") | _package("scripts.test:unit")
 _ENDS_WITH_RUNNER = _TEST_COMMAND.matching(
     r"(?:^|&& |\b(?:c8|nyc|cross-env) |=\S* )"
     r"(?:jest|vitest(?: run)?|mocha|ava|tap|borp|react-scripts test|(?:node|tsx)(?=.* --test\b))"
-    r"(?: --?[\w-]+(?:=\S+)?| (?:-[rRct]|--(?:require|reporter|import|config|timeout)) \S+)*$"
+    r"(?: -[\w-]+(?:=\S+)?| (?:-[rRct]|--(?:require|reporter|import|config|timeout)) [^-\s]\S*)*$"
 )
 _OUTPUT = r"(?:dist|build|lib|out)"
 _HAS_OUTPUT = text("package.json").matching(rf'"(?:\./)?{_OUTPUT}/') & ~file("lib/*", "dist/*")
-_IMPORTS = text("**/*.test.*", "**/*.spec.*", "test/*", "tests/*").matching(
+_IMPORTS = text("**/*.test.*", "**/*.spec.*", "test/*[jt]s", "tests/*[jt]s").matching(
     r"""(?:from |require\(|import\()['"]([^'"]+)"""
 )
 _LOADS_OUTPUT = _IMPORTS.matching(rf"^[./]+(?:{_OUTPUT}\b|$)") | Look(

@@ -79,7 +79,9 @@ class Project:
 
 def find_projects(survey: Survey, stacks: Sequence[Stack]) -> list[Project]:
     """The projects of these stacks, those nearest to the root first."""
-    paths = [p for p in survey.own_folders if p.count("/") < MOST_DEPTH and p.isprintable()]
+    manifests = tuple(name for stack in stacks for name in stack.manifests)
+    paths = [p for p in survey.own_folders if p.count("/") < MOST_DEPTH]
+    paths = [p for p in paths if survey.holds_any(p, manifests) and p.isprintable()]
     paths.sort(key=lambda path: path.count("/") + bool(path))
     projects: list[Project] = []
     for path in paths:

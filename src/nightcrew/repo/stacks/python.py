@@ -45,9 +45,7 @@ _PDM = file("pdm.lock") | _pyproject("tool.pdm.dev-dependencies")
 _PIPENV = file("Pipfile")
 _PIP = ~(_UV | _POETRY | _PDM | _PIPENV)
 _PACKAGE = (
-    _pyproject("build-system")
-    | file("setup.py")
-    | (_pyproject("project") & file("src/*.py", "**/__init__.py").matching("^src/"))
+    _pyproject("build-system") | file("setup.py") | (_pyproject("project") & file("src/**/*.py"))
 )
 
 _EXTRAS = _for_tests(
@@ -56,7 +54,7 @@ _EXTRAS = _for_tests(
     + _pyproject("tool.flit.metadata.requires-extra")
     + key("setup.cfg", "options.extras_require")
     + (text("setup.py") & text("setup.py").matching("extras_require")).matching(
-        r"""["']?(\w+)["']?\]?\s?[:=]"""
+        r"""\b(\w+)["']?\]?\s?[:=]"""
     )
 )
 _TOX_EXTRAS = (
@@ -96,7 +94,7 @@ _MYPY_KNOWS_TARGETS = _MYPY.matching("^(?:files|packages|modules)$")
 # Guessing which folders are meant to pass would give a check that always fails.
 _MYPY_TARGETS = _MYPY_KNOWS_TARGETS | (
     text("tox.ini", "Makefile", ".github/workflows/*.y*ml")
-    .matching(r"(?:^\s+|= |: |run |-m )mypy ((?:[\w.][\w./-]* ?)+)$")
+    .matching(r"(?:^[ \t]+|= |: |run |-m )mypy((?: [\w.][\w./-]*)+)$")
     .first()
     .matching(r"\S+")
     & _MYPY
@@ -147,7 +145,7 @@ PYTHON = Stack(
         ],
         "frozen": [Rule(" --frozen", file("uv.lock"))],
         "pytest": [
-            Rule("PYTHONPATH=src python -m pytest", file("src/*") & _PIP & ~_PACKAGE),
+            Rule("PYTHONPATH=src python -m pytest", file("src/**/*.py") & _PIP & ~_PACKAGE),
             Rule("python -m pytest"),
         ],
     },

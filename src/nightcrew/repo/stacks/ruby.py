@@ -5,7 +5,7 @@ from nightcrew.repo.stacks.table import Rule, Stack, file, pinned, text
 _GEMFILE = file("Gemfile", "gems.rb")
 _GEMS = text("Gemfile", "gems.rb", "*.gemspec")
 _TESTS = file("**/*_test.rb", "**/test_*.rb")
-_REQUIRE = "{bundle}ruby -Ilib -Itest -e 'ARGV.each { |file| require File.expand_path(file) }'"
+_REQUIRE = "{bundle}ruby -Ilib -Itest -e 'require File.expand_path(ARGV.shift) while ARGV[0]'"
 _TEST_TASK = text("Rakefile").matching(r"TestTask|task[ (]:?test\b")
 
 RUBY = Stack(
@@ -25,7 +25,7 @@ RUBY = Stack(
     words={"bundle": [Rule("bundle exec ", _GEMFILE)]},
     setup=[
         [
-            Rule("bundle check || bundle install", _GEMFILE),
+            Rule("bundle install --local || bundle install", _GEMFILE),
             Rule("gem install rspec", file("**/*_spec.rb")),
         ]
     ],

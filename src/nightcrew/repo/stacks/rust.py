@@ -14,6 +14,10 @@ _CLIPPY = (
     | key("Cargo.toml", "lints.clippy")
     | key("Cargo.toml", "workspace.lints.clippy")
 )
+_OWN_CRATES = (
+    "$(cargo tree --workspace --prefix none"
+    r""" | awk '/ \(\// { print "-p", $1 }' | sort -u)"""
+)
 # Only a file in tests/ is a target of its own. With any other among the files, everything runs.
 _TARGETS = (
     r"$(printf '%s\n' {files} | awk -F/ '"
@@ -32,7 +36,11 @@ RUST = Stack(
     test_files=("**/tests/**/*.rs",),
     dependency_files=("Cargo.toml", "Cargo.lock", "**/.cargo/config.toml"),
     words={"all": [Rule(" --workspace", _WORKSPACE)]},
-    setup=[[Rule("cargo fetch", file("Cargo.toml"))]],
+    setup=[
+        [Rule("cargo fetch", file("Cargo.toml"))],
+        # The snapshot keeps the compiled dependencies, and nothing of the project's own crates.
+        [Rule(f"cargo test{{all}} --no-run; cargo clean {_OWN_CRATES}", file("Cargo.toml"))],
+    ],
     checks={
         "lint": [Rule("cargo clippy{all}", _CLIPPY)],
         "tests": [

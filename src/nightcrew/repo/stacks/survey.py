@@ -6,10 +6,14 @@ import json
 import posixpath
 import re
 import tomllib
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice, takewhile
+
+_MOST_FOUND = 200
 
 # Folders whose manifests and tests belong to something other than the repository's own projects.
 _FOREIGN = re.compile(
@@ -23,12 +27,13 @@ class Survey:
     """Asking for a file that has not been read yields nothing, and puts it in `wanted`."""
 
     def __init__(self, paths: Iterable[str]) -> None:
-        self.names: dict[str, set[str]] = defaultdict(set)
+        self.names: dict[str, list[str]] = defaultdict(list)
         for path in paths:
             folder, _, name = path.rpartition("/")
-            self.names[folder].add(name)
+            self.names[folder].append(name)
         self.own_folders = sorted(path for path in self.names if not _FOREIGN.search(path))
         self.wanted: set[str] = set()
+        self._found: dict[tuple[str, str, bool], list[str]] = {}
         self._texts: dict[str, str] = {}
         self._documents: dict[str, object] = {}
 
@@ -37,6 +42,23 @@ class Survey:
             text = contents.get(path, b"").decode("utf-8-sig", errors="replace")
             self._texts[path] = text.replace("\r\n", "\n")
         self.wanted = set()
+
+    def find(self, folder: str, name: str, deep: bool) -> list[str]:
+        """The first files that match, in a folder and with `deep` in the own folders below it."""
+        if (asked := (folder, name, deep)) not in self._found:
+            folders = [folder := folder.rstrip("/")]
+            if deep:
+                prefix = posixpath.join(folder, "")
+                start = bisect_right(self.own_folders, prefix)
+                folders += takewhile(lambda f: f.startswith(prefix), self.own_folders[start:])
+            matches = _matcher((name,)).match
+            paths = (
+                posixpath.join(each, found)
+                for each in folders
+                for found in sorted(filter(matches, self.names.get(each, ())))
+            )
+            self._found[asked] = list(islice(paths, _MOST_FOUND))
+        return self._found[asked]
 
     def holds_any(self, folder: str, patterns: tuple[str, ...]) -> bool:
         """A quick first look, since a repository can have tens of thousands of folders."""
@@ -58,19 +80,11 @@ class Folder:
     survey: Survey
     path: str  # "" is the repository's root
 
-    def find(self, pattern: str) -> Iterator[str]:
-        """Matching files, relative to this folder. Only a leading `**/` spans folders."""
+    def find(self, pattern: str) -> list[str]:
+        """Matching files, relative to this folder. Only `**` before the name spans folders."""
         within, _, name = pattern.rpartition("/")
-        if within == "**":
-            prefix = self.join("")
-            owned = (f for f in self.survey.own_folders if f"{f}/".startswith(prefix))
-            folders: Iterable[str] = (folder[len(prefix) :] for folder in owned)
-        else:
-            folders = [within]
-        for folder in folders:
-            names = self.survey.names.get(self.join(folder).rstrip("/"), set())
-            found = fnmatch.filter(names, name) if re.search(r"[*[]", name) else names & {name}
-            yield from (posixpath.join(folder, each) for each in sorted(found))
+        paths = self.survey.find(self.join(within.removesuffix("**")), name, within.endswith("**"))
+        return [path.removeprefix(self.join("")) for path in paths]
 
     def join(self, path: str) -> str:
         return posixpath.join(self.path, path)

@@ -3,11 +3,8 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 
 from nightcrew.repo.stacks.survey import Folder
-
-_MOST_FILES = 200  # that one look takes in
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ def numbers(version: str) -> tuple[int, ...]:
 
 def file(*patterns: str) -> Look:
     """The names of the files that match."""
-    return Look(lambda folder: islice((n for p in patterns for n in folder.find(p)), _MOST_FILES))
+    return Look(lambda folder: (name for pattern in patterns for name in folder.find(pattern)))
 
 
 def text(*patterns: str) -> Look:
