@@ -45,7 +45,7 @@ async def test_a_worker_that_was_paused_can_write_nothing(store):
     for write in (
         paused.renew,
         lambda: paused.save(paused.job.progress),
-        lambda: paused.keep_patch(b""),
+        lambda: paused.keep_patch("a", b""),
         lambda: paused.release(sandbox_seconds=0, network_bytes=0),
         lambda: paused.journal.emit(note("late")),
         lambda: paused.journal.reserve("m", 0, 0),

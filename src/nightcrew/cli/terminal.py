@@ -101,7 +101,7 @@ def _facts(job: Job) -> list[str]:
         rows.append(("pull", progress.pull.url))
     if progress.commit:
         rows.append(("branch", f"{progress.branch} at {progress.commit[:12]}"))
-    if progress.unpublished:
+    if job.state in (State.NEEDS_HUMAN, State.FAILED) and usage.model_calls:
         rows.append(("patch", f"nightcrew jobs --patch {job.id}"))
     rows.append(("cost", f"{dollars(usage.spent_micros)} in {usage.model_calls} model calls"))
     return [*(f"\n{text}" for text in texts if text), "", *(f"{k:<7} {v}" for k, v in rows)]

@@ -82,7 +82,6 @@ class Progress(Record):
     start: str = ""  # what the next commit goes on top of
     merging: str | None = None  # its second parent, while conflicts are being resolved
     tree_before: str = ""  # what the working tree returns to after a plan
-    unpublished: bool = False  # whether the working tree holds a change that was not pushed
     signed: bool = False
     sign_off: bool = False
 

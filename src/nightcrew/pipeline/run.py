@@ -90,4 +90,4 @@ class Run:
 
     async def keep_patch(self, since: str, tree: str) -> None:
         patch = await self.mirror.patch(since, tree, binary=True, limit_bytes=MAX_PATCH_BYTES)
-        await self.lease.keep_patch(patch.encode())
+        await self.lease.keep_patch(since, patch.encode())

@@ -72,6 +72,12 @@ class Jobs(Section):
         """The job's work so far, for `git apply`. Empty when there is none."""
         return db.scalar(select(patches.c.patch).where(patches.c.job_id == job_id)) or b""
 
+    @reads
+    def unpublished(self, db: Connection, job: Job) -> bytes:
+        """The same, but only if it has not been pushed."""
+        on_top = (patches.c.job_id == job.id) & (patches.c.since == job.progress.start)
+        return db.scalar(select(patches.c.patch).where(on_top)) or b""
+
 
 def _where(db: Connection, condition: ColumnElement[bool]) -> list[Job]:
     return [rows.to_job(row) for row in db.execute(select(jobs).where(condition))]

@@ -62,9 +62,11 @@ class Lease(Section):
         )
 
     @writes
-    def keep_patch(self, db: Connection, patch: bytes) -> None:
-        self._fence.to_record(db)
-        upsert(db, patches, job_id=self.job.id, patch=patch)
+    def keep_patch(self, db: Connection, since: str, patch: bytes) -> None:
+        row = self._fence.to_record(db)
+        upsert(db, patches, job_id=row.id, since=since, patch=patch)
+        if row.due_at is None:  # it was stopped, and its comment went out without this
+            rows.change(db, rows.locked(db, row.id))
 
     @writes
     def save(

@@ -4,7 +4,8 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 
-from nightcrew.settings import load_settings
+from nightcrew.domain.errors import Temporary
+from nightcrew.settings import SettingError, load_settings
 from nightcrew.store import schema
 from nightcrew.store.api_tokens import ApiTokens
 from nightcrew.store.cache import Cache
@@ -45,10 +46,16 @@ class Store:
 @asynccontextmanager
 async def open_store(variables: Mapping[str, str]) -> AsyncIterator[Store]:
     settings = load_settings(variables)
-    settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    try:
+        settings.home.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise SettingError(f"NIGHTCREW_HOME: {settings.home}: {error.strerror}.") from None
     database = Database(settings.database_url or f"sqlite:///{settings.home / 'nightcrew.db'}")
     try:
-        await database.run(schema.upgrade, write=True)
+        try:
+            await database.run(schema.upgrade, write=True)
+        except Temporary as fault:
+            raise SettingError(f"DATABASE_URL: {fault.detail}") from None
         yield Store(database, variables)
     finally:
         await asyncio.to_thread(database.close)

@@ -201,6 +201,7 @@ patches = Table(
     "patches",
     metadata,
     _job_id(primary_key=True),
+    Column("since", Text, nullable=False),  # the commit that it applies to
     Column("patch", LargeBinary, nullable=False),
 )
 

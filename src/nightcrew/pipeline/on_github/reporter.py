@@ -96,7 +96,7 @@ class _Reporter:
             job,
             self._settings,
             ahead=await self._store.claims.ahead_of(job.id) if queued else 0,
-            patch=await self._store.jobs.patch(job.id) if stuck else b"",
+            patch=await self._store.jobs.unpublished(job) if stuck else b"",
         )
         mark = marker(job.id, "status")
         if (body := fit(text, mark)) != shown.body:

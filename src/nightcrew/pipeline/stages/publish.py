@@ -101,6 +101,6 @@ async def _record(run: Run, commit: str) -> None:
     progress.watch = Watch(commit=commit, parent=parent, since=time.time())
     posts.announce_push(job, commit)
     progress.merging = progress.planned = progress.commit_date = None
-    progress.unpublished = progress.handed_over = False
+    progress.handed_over = False
     this = progress.round
     this.verified_tree, this.rejections, this.heard, this.ci_failure = None, 0, [], ""

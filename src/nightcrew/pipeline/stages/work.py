@@ -67,12 +67,9 @@ async def _changed(run: Run) -> bool:
 async def _keep_work(run: Run) -> None:
     """Store the work as a patch: what is not pushed yet, or else what was."""
     progress = run.progress
-    progress.unpublished = await _changed(run)
-    if progress.unpublished:
+    if await _changed(run):
         await run.keep_patch(progress.start, await run.tree())
-    elif not progress.pushes:
-        await run.lease.keep_patch(b"")
-    elif run.job.owns_pull:
+    else:
         await run.keep_patch(origin(run.job), progress.start)
 
 

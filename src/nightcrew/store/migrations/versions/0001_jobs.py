@@ -201,6 +201,7 @@ def upgrade() -> None:
     op.create_table(
         "patches",
         sa.Column("job_id", sa.Text(), nullable=False),
+        sa.Column("since", sa.Text(), nullable=False),
         sa.Column("patch", sa.LargeBinary(), nullable=False),
         sa.ForeignKeyConstraint(
             ["job_id"],
