@@ -85,6 +85,11 @@ PROJECTS = {
         ["uv sync --inexact --all-packages --frozen"],
         PYTEST,
     ),
+    "a local dependency is not left as a copy": (
+        PYTHON | {"requirements.txt": "./libs/core[fast]\n./wheels/a-1.whl\n"},
+        ["pip install -r requirements.txt", "pip install --no-deps -e ./libs/core"],
+        PYTEST,
+    ),
     "Poetry": (
         PYTHON | {"pyproject.toml": "[tool.poetry.group.test]\noptional = true"},
         ["uv tool install poetry && poetry install --with=test"],

@@ -5,9 +5,11 @@ from collections.abc import Sequence
 
 import click
 
+from nightcrew.cli.terminal import say
 from nightcrew.domain.environment import Environment, Toolchain
 from nightcrew.domain.events import Event
 from nightcrew.repo.stacks.catalog import STACKS, parse_toolchain
+from nightcrew.sandbox.sandboxes import Sandboxes
 from nightcrew.settings import Settings, environment, load_settings
 
 
@@ -31,8 +33,6 @@ def build(stacks: Sequence[str]) -> None:
 
 
 async def _build(settings: Settings, wanted: dict[str, tuple[Toolchain, ...]]) -> None:
-    from nightcrew.sandbox.sandboxes import Sandboxes
-
     async with Sandboxes(settings) as sandboxes:
         images = await sandboxes.images()
         for name, toolchains in wanted.items():
@@ -41,4 +41,4 @@ async def _build(settings: Settings, wanted: dict[str, tuple[Toolchain, ...]]) -
 
 
 async def show_progress(event: Event) -> None:
-    click.secho(event.text, dim=True, err=True)
+    say(event.text, dim=True)

@@ -7,6 +7,8 @@ from pathlib import Path
 import click
 
 from nightcrew.cli.images import show_progress
+from nightcrew.cli.paths import FOLDER, repository_root
+from nightcrew.cli.terminal import printable, say
 from nightcrew.cli.trial import Trial, run_check
 from nightcrew.domain.environment import Environment
 from nightcrew.repo.config import CONFIG_PATHS, RepoConfig, parse_config
@@ -16,7 +18,7 @@ from nightcrew.settings import Settings, environment, load_settings
 
 
 @click.command("init")
-@click.argument("path", default=".", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("path", default=".", type=FOLDER)
 @click.option("--try/--no-try", "tried", default=True, help="Run setup and checks in a sandbox.")
 @click.option("--dry-run", is_flag=True, help="Print the file and do not write it.")
 @click.option("--force", is_flag=True, help="Detect afresh and replace an existing file.")
@@ -25,7 +27,7 @@ def command(path: Path, tried: bool, dry_run: bool, force: bool) -> None:
 
     Where that file exists, it is checked and tried, and stays as it is.
     """
-    root = _repository_root(path.resolve())
+    root = repository_root(path)
     existing = next((name for name in CONFIG_PATHS if (root / name).is_file()), None)
     name, kept = existing or CONFIG_PATHS[0], existing and not force
     config = parse_config((root / name).read_bytes(), name) if kept else RepoConfig()
@@ -40,13 +42,6 @@ def command(path: Path, tried: bool, dry_run: bool, force: bool) -> None:
         click.echo(f"Wrote {name}. It takes effect once it is on the default branch.")
     if failing:
         raise click.exceptions.Exit(1)
-
-
-def _repository_root(path: Path) -> Path:
-    for folder in (path, *path.parents):
-        if (folder / ".git").exists():
-            return folder
-    raise click.UsageError(f"{path} is not in a git repository.")
 
 
 async def _survey(
@@ -64,7 +59,7 @@ async def _survey(
             result = await run_check(box, check, show_progress)
             if result.exit_code:
                 failing.append(check.name)
-                click.echo(textwrap.indent(result.output.rstrip(), "    "))
+                say(textwrap.indent(result.output.rstrip(), "    "), err=False)
             verdict, colour = ("failed", "red") if result.exit_code else ("passed", "green")
             click.secho(f"{check.name}: {verdict} in {result.seconds:.1f} s", fg=colour)
     return plan, failing
@@ -79,4 +74,4 @@ def _show(plan: Environment) -> None:
     rows += [] if plan.checks else [("checks", "none, so pull requests will say: not verified")]
     width = max(len(label) for label, _ in rows)
     for label, value in rows:
-        click.echo(f"{click.style(label.ljust(width), bold=True)}  {value}")
+        click.echo(f"{click.style(label.ljust(width), bold=True)}  {printable(value)}")

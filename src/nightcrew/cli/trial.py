@@ -1,6 +1,5 @@
 """Tries a repository's setup and checks in a sandbox, as its first job would."""
 
-import hashlib
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
@@ -9,6 +8,8 @@ from nightcrew.domain.environment import Check, Environment
 from nightcrew.domain.errors import Halt
 from nightcrew.domain.events import Emit, note
 from nightcrew.domain.states import Reason
+from nightcrew.pipeline.credentials import registry_credentials
+from nightcrew.pipeline.local_forge import local_repository
 from nightcrew.repo.mirror import Mirror, Remote
 from nightcrew.repo.mirrors import Mirrors
 from nightcrew.sandbox.sandboxes import Access, Sandboxes
@@ -27,8 +28,8 @@ class Trial:
 
     @classmethod
     async def of(cls, settings: Settings, source: str) -> "Trial":
-        name = f"local-{hashlib.sha256(source.encode()).hexdigest()[:16]}"
-        mirror = await Mirrors(settings.home / "mirrors").get(name)
+        # With the same id and access, a later `nightcrew run` starts from this trial's snapshot.
+        mirror = await Mirrors(settings.home / "mirrors").get(local_repository(source).id)
         if not (head := (await mirror.fetch(Remote(source), ["HEAD"])).get("HEAD")):
             raise Halt(Reason.REPOSITORY_ERROR, f"{source} has no commits yet.")
         return cls(settings, source, mirror, head)
@@ -36,7 +37,7 @@ class Trial:
     @asynccontextmanager
     async def sandbox(self, environment: Environment, emit: Emit) -> AsyncIterator[Workspace]:
         async with Sandboxes(self.settings.model_copy(update={"pool_size": 0})) as sandboxes:
-            access = Access(origin=self.source)
+            access = Access(registry_credentials(self.settings, self.source), origin=self.source)
             workshop = await sandboxes.workshop(
                 self.mirror, self.commit, environment, job_id="trial", access=access, emit=emit
             )

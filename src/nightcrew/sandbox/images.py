@@ -1,7 +1,6 @@
 """Gets the images that sandboxes and their services start from."""
 
 import asyncio
-import fcntl
 import io
 import os
 import re
@@ -12,20 +11,21 @@ import tempfile
 import urllib.request
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import asynccontextmanager
 from pathlib import Path
 from typing import Any
 
 import certifi
 from docker import DockerClient
-from docker.errors import APIError, DockerException, NotFound
-from urllib3.exceptions import HTTPError
+from docker.errors import NotFound
 
 from nightcrew.domain.environment import Environment
 from nightcrew.domain.errors import Halt, Temporary
 from nightcrew.domain.events import Emit, note
 from nightcrew.domain.states import Reason
 from nightcrew.redact import redact
+from nightcrew.repo.locks import try_lock, wait_for_lock
+from nightcrew.sandbox.engine import engine_faults
 from nightcrew.sandbox.recipes import Recipe, build_files, recipe_for
 from nightcrew.settings import Settings
 
@@ -59,7 +59,7 @@ class Images:
             return image
         await emit(note(f"Pulling the image {name}."))
         try:
-            with _engine_faults():
+            with engine_faults():
                 failure = await _follow(lambda: self._api.pull(name, stream=True, decode=True))
         except Temporary as fault:
             failure = fault.detail
@@ -71,7 +71,7 @@ class Images:
         raise Temporary(f"The image {name} could not be pulled: {failure}")
 
     async def _find(self, name: str) -> str | None:
-        with _engine_faults():
+        with engine_faults():
             try:
                 found = await asyncio.to_thread(self._api.inspect_image, name)
             except NotFound:
@@ -90,7 +90,7 @@ class Images:
         else:
             base = await self._find(recipe.base) or await self._debian(emit)
         await emit(note(f"Building the image for {recipe.title}. This happens once."))
-        with _engine_faults():
+        with engine_faults():
             failure = await _follow(lambda: self._build(recipe, base))
         if image := await self._find(recipe.tag):
             return image
@@ -127,37 +127,22 @@ class Images:
             await emit(note(f"{self._base_image} cannot be pulled. Making it with mmdebstrap."))
         with tempfile.TemporaryDirectory() as folder:
             archive = await _bootstrap(debian["suite"], Path(folder) / "root.tar")
-            with _engine_faults():
+            with engine_faults():
                 await asyncio.to_thread(self._api.import_image_from_file, str(archive), tag)
         return await self.pull(tag, emit)
-
-
-@contextmanager
-def _engine_faults() -> Iterator[None]:
-    try:
-        yield
-    except APIError as error:
-        raise Temporary(f"Docker answered: {error.explanation}") from error
-    except (DockerException, HTTPError, OSError) as error:
-        raise Temporary(f"Docker does not answer: {error}") from error
 
 
 @asynccontextmanager
 async def _one_at_a_time(emit: Emit) -> AsyncIterator[None]:
     """Take turns with this user's other processes, whatever their NIGHTCREW_HOME."""
     path = Path(tempfile.gettempdir()) / f"nightcrew-images-{os.getuid()}.lock"
-    with os.fdopen(os.open(path, os.O_CREAT | os.O_RDONLY | os.O_NOFOLLOW, 0o600)) as lock:
-        told = False
-        while True:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                break
-            except BlockingIOError:
-                if not told:
-                    told = True
-                    await emit(note("Waiting for another image to be built."))
-                await asyncio.sleep(0.2)
+    if (lock := try_lock(path)) is None:
+        await emit(note("Waiting for another image to be built."))
+        lock = await wait_for_lock(path)
+    try:
         yield
+    finally:
+        os.close(lock)
 
 
 async def _follow(start: Callable[[], Iterator[dict[str, Any]]]) -> str:

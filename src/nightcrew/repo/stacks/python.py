@@ -86,6 +86,10 @@ _LISTED_FOR_TESTS = (
     + text("setup.py").matching(r"tests_require\s?=\s?\[([^\]]*)").matching(r"""["'](.+?)["']""")
 ).matching(r"^([A-Za-z][^:{#\n]*?)(?: +#.*)?$")
 _TOX_REQUIREMENTS = key("tox.ini", "testenv.deps").matching(r"^-r ?(?:\{toxinidir\}/)?([\w./-]+)$")
+_LOCAL_PACKAGES = (
+    text("*requirements*.txt", "requirements/*.txt").matching(r"^(\.\.?/[^\s[]+)")
+    + text("pyproject.toml").matching(r'^[\w.-]+ ?= ?\{ ?path ?= ?"([^"]+)"')
+).matching(r"^(?:.*/)?\w[\w-]*/?$")
 
 _RUFF = _pyproject("tool.ruff") | file("ruff.toml", ".ruff.toml")
 _FLAKE8 = file(".flake8") | key("setup.cfg", "flake8") | key("tox.ini", "flake8")
@@ -162,6 +166,7 @@ PYTHON = Stack(
             Rule("pip install -e {editable}{groups}", _PACKAGE),
             Rule("uv pip install -r pyproject.toml{extras}{groups}", _pyproject("project")),
         ],
+        [Rule("pip install --no-deps -e {each}", _LOCAL_PACKAGES)],
         [Rule("pip install {found}", _LISTED_FOR_TESTS & _PIP)],
         [Rule("pip install {found}", _TOOLS)],
     ],
