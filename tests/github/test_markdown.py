@@ -75,6 +75,13 @@ def test_a_remote_image_becomes_a_link():
     assert inert("![chart](https://e.example/a.png)") == "[chart](https://e.example/a.png)"
 
 
+@pytest.mark.parametrize("marks", ["*", "_", "~", "> ", "- ", "![*"])
+def test_deep_nesting_is_no_crash(marks):
+    text = f"Start\n\n{marks * 1200}a{marks * 1200}"
+    assert inert(text).startswith("Start")
+    assert visible(text).startswith("Start")
+
+
 def test_a_patch_is_unchanged():
     patch = "@@ -1 +1 @@\n-# Fixes #1\n+```\n"
     assert fence(patch, "diff") == f"````diff\n{patch}````"

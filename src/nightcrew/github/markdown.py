@@ -10,7 +10,7 @@ from urllib.parse import quote
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from nightcrew.github.render import Renderer, code_block, code_span, language_of
+from nightcrew.github.render import Renderer, code_block, code_span, language_of, tree
 from nightcrew.redact import redact
 
 BODY_BYTES = 65_536
@@ -47,14 +47,14 @@ def marker(*parts: object) -> str:
 
 def inert(text: str) -> str:
     """Prose from a model or a person, with its formatting and without its side effects."""
-    tree = Node(_PROSE.parse(_clean(text)[:BODY_BYTES]))
-    return _disarm(_clean(_Inert().blocks(tree)))
+    parsed = tree(_PROSE.parse(_clean(text)[:BODY_BYTES]))
+    return _disarm(_clean(_Inert().blocks(parsed)))
 
 
 def inline(text: str) -> str:
     """The same on one line, fit for a table cell. For code in a cell: `inline(code(text))`."""
-    tree = Node(_PROSE.parseInline(_one_line(_clean(text))[:BODY_BYTES]))
-    return _disarm(_clean(_Inert().spans(tree))).replace("|", r"\|")
+    parsed = tree(_PROSE.parseInline(_one_line(_clean(text))[:BODY_BYTES]))
+    return _disarm(_clean(_Inert().spans(parsed))).replace("|", r"\|")
 
 
 def code(text: str) -> str:

@@ -6,9 +6,10 @@ import re
 from markdown_it import MarkdownIt
 from markdown_it.tree import SyntaxTreeNode as Node
 
-from nightcrew.github.render import Renderer
+from nightcrew.github.render import Renderer, tree
 
-_PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
+# Emphasis hides nothing, so its marks can stay as they were typed.
+_PARSER = MarkdownIt("commonmark").enable("table").disable("emphasis")
 
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u180e\u200b\u200e\u200f\u202a-\u202e"
@@ -27,7 +28,7 @@ _QUOTING = ("pre", "code", "blockquote")
 
 def visible(markdown: str) -> str:
     """Without HTML comments and tags, link titles, alt text, definitions and unseen characters."""
-    return seen(_Visible().blocks(Node(_PARSER.parse(markdown)))).strip()
+    return seen(_Visible().blocks(tree(_PARSER.parse(markdown)))).strip()
 
 
 def seen(text: str) -> str:

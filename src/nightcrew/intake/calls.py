@@ -10,7 +10,7 @@ from nightcrew.domain.states import Reason
 from nightcrew.github.errors import GitHubError
 from nightcrew.github.models import Comment, Issue, PullRequest, Review, Role
 from nightcrew.github.repository import RepositoryApi
-from nightcrew.intake.commands import Verb, has_command
+from nightcrew.intake.commands import Command, Verb, parse
 from nightcrew.intake.desk import Desk
 from nightcrew.intake.discussion import Discussion, read_discussion
 from nightcrew.intake.freezing import freeze
@@ -48,9 +48,11 @@ class Calls:
     async def handle(self, hook: Webhook) -> Answer:
         job = await self._store.jobs.on(self._api.repository.id, self._issue.number)
         if remark := hook.comment or hook.review:
-            if not (has_command(remark.body) or _follows_up(remark, job)):
+            command = await asyncio.to_thread(parse, remark.body)
+            if not (command or _follows_up(remark, job)):
                 return None
-            return await self._called(hook, from_remark(hook, self._issue, remark), job)
+            trigger = from_remark(hook, self._issue, remark, command or Command())
+            return await self._called(hook, trigger, job)
         if hook.action in ("opened", "labeled"):
             trigger = from_label(hook, self._issue, await self._order.latest("stop"))
             return await self._called(hook, trigger, job)

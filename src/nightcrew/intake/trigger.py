@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from nightcrew.github.models import Comment, Issue, PullRequest, Review, ReviewComment, User
-from nightcrew.intake.commands import Command, parse
+from nightcrew.intake.commands import Command
 from nightcrew.intake.webhook import Webhook
 
 CREATION_SECONDS = 10
@@ -35,9 +35,7 @@ class Trigger:
         return self.inline.pull_request_review_id if self.inline else None
 
 
-def from_remark(hook: Webhook, issue: Issue, remark: Comment) -> Trigger:
-    """A review that requests changes is a trigger without holding a command."""
-    command = parse(remark.body) or Command()
+def from_remark(hook: Webhook, issue: Issue, remark: Comment, command: Command) -> Trigger:
     if isinstance(remark, Review):
         source, at = f"review:{remark.id}", remark.submitted_at
     elif isinstance(remark, ReviewComment) and remark.path:

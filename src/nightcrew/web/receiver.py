@@ -14,7 +14,7 @@ from nightcrew.intake.screening import Malformed, Payload, screen
 from nightcrew.store.queue import Queue
 
 MAX_BYTES = 25 * 2**20
-THREAD_BYTES = 2**16  # a larger body could hold up the event loop
+THREAD_BYTES = 2**14  # parsing the Markdown in a larger body could hold up the event loop
 
 Answer = tuple[int, str]
 _TOO_LARGE = 413, "The body is over 25 MB."
