@@ -245,7 +245,7 @@ async def test_retry_and_rerun_on_our_check(standin, widgets, widgets_api, offic
 async def test_ci_and_pushes_only_leave_hints(standin, widgets, office, queue, issue):
     commit, job = widgets.branches["main"], await office.say(issue, "/agent")
     wait = Wait(stage=Stage.WATCH_CI, state=State.WAITING_FOR_CI, seconds=30, detail="")
-    await office.settle(job, wait, watch=Watch(commit=commit, since=0))
+    await office.settle(job, wait, watch=Watch(commit=commit, parent="", since=0))
     await standin.set_status(widgets, commit, "build", "success")
     await standin.maintainer.push(widgets, "main", {"b.py": ""})
     assert (await office.deliver()).state is State.WAITING_FOR_CI
