@@ -30,7 +30,7 @@ from tests.support.web import MODEL, running_site
 
 TARGET_MS = 100
 REPOSITORIES, MODELS, DAYS, STEPS = 50, 3, 90, 1000
-WORDS = "parser cache export login retry timeout header invoice schema locale upload index".split()
+WORDS = ("parser", "cache", "export", "login", "retry", "timeout", "header", "invoice", "schema")
 ENDINGS = [Reason.MERGED] * 6 + [Reason.CLOSED, Reason.NO_CHANGE, Reason.CI_FAILED, Reason.CRASHED]
 PROGRESS = Progress.model_validate({"outcome": {"summary": "What the agent did. " * 60}})
 
@@ -92,7 +92,7 @@ async def long_job(site):
     await lease.journal.write(events=events)
     hunk = "@@ -1,50 +1,50 @@\n" + "-an old line of code\n+a new line of code\n" * 50
     files = (f"diff --git a/f{n}.py b/f{n}.py\n{hunk}" for n in range(1000))
-    await lease.keep_patch("".join(files).encode())
+    await lease.keep_patch("base", "".join(files).encode())
     return lease.job.id, (await site.store.jobs.events(lease.job.id))[-1].id
 
 

@@ -11,7 +11,6 @@ import httpx
 import pytest
 
 from nightcrew.domain.request import Repository, Subject
-from tests.support.store import a_request
 
 MODEL = "openai:scripted"
 WRONG_KEY = "not-the-right-key"
@@ -67,6 +66,8 @@ class Site:
         return await self.client(headers={"Authorization": f"Bearer {token}"})
 
     async def job(self, home=None, **changes):
+        from tests.support.store import a_request  # pytest must be the first to import a plugin
+
         home = home or self.repository
         repository = Repository(
             id=str(home.id), name=home.full_name, installation_id=home.installation.id

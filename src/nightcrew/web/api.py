@@ -78,7 +78,7 @@ async def cancel(call: Call) -> Response:
 
 async def events(call: Call) -> Response:
     job, headers = await jobs.inspectable_job(call), call.request.headers
-    given = headers.get("last-event-id") or call.request.query_params.get("after", 0)
+    given = headers.get("last-event-id") or call.request.query_params.get("after", "0")
     after = parse(_Position, {"after": given}).after
     if "application/json" in headers.get("accept", ""):
         found = await call.site.store.jobs.events(job.id, after=after, limit=EVENTS_AT_ONCE)

@@ -62,7 +62,8 @@ async def _answer(request: Request, error: Exception) -> Response:
     if request.scope["path"].startswith(("/api/", "/metrics")):
         response: Response = JSONResponse({"error": problem}, status)
     else:
-        response = render("error.html", status, status=status, **problem)
+        frame = getattr(request.state, "frame", {})
+        response = render("error.html", status, status=status, **problem, **frame)
     if isinstance(error, HTTPException):
         response.headers.update(error.headers or {})
     return response

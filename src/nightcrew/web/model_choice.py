@@ -1,7 +1,5 @@
 """Choosing the default model, in set-up and later. Only one that answers is saved."""
 
-import asyncio
-
 from nightcrew.domain.errors import Halt, Temporary
 from nightcrew.intake.refusal import Refusal
 from nightcrew.redact import redact
@@ -10,7 +8,6 @@ from nightcrew.store.sessions import digest
 from nightcrew.web.site import Site
 
 FIELDS = ("model", "model_base_url", "model_price", "model_api_key")
-TRIAL_SECONDS = 60
 FAILURE_KEPT_SECONDS = 60
 
 
@@ -60,12 +57,9 @@ async def _try(site: Site, settings: Settings) -> str:
     if settings.model is None:
         return "Name a model, as provider:name."
     try:
-        async with asyncio.timeout(TRIAL_SECONDS):
-            await site.try_model(settings)
+        await site.try_model(settings)
     except (SettingError, Halt, Temporary) as error:
         return redact(str(error))
-    except TimeoutError:
-        return f"The model did not answer within {TRIAL_SECONDS} seconds."
     return ""
 
 

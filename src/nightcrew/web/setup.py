@@ -37,7 +37,7 @@ _CREDENTIALS = ("private_key", "webhook_secret", "client_id", "client_secret")
 
 
 def _origin(text: str) -> str:
-    if not re.fullmatch(r"https?://([\w.-]+|\[[0-9a-f:]+\])(:\d{1,5})?/?", text, re.ASCII):
+    if not re.fullmatch(r"https?://[\w.-]+(:\d{1,5})?/?", text, re.ASCII):
         raise ValueError("Give an address without a path, such as https://nightcrew.example.com")
     return text.rstrip("/").lower()
 
@@ -166,7 +166,7 @@ def _checked_plan(step: _Step) -> _Plan:
     if not manifest.can_reach(plan.github_web_url, plan.public_url):
         host = urlsplit(plan.public_url).hostname
         raise Refusal("public_url", f"GitHub cannot reach `{host}`. Give a public address.")
-    if plan.organization and not plan.operators:
+    if plan.organization and not plan.operators.strip(", "):
         raise Refusal("operators", "Give your GitHub login, so that you can change settings later.")
     return plan
 

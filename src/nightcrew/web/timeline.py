@@ -15,6 +15,7 @@ class Span:
     visits: int = 0
     seconds: float = 0
     current: bool = False  # the job is here, or stopped here
+    passed: bool = False  # a stage that sent the job back was visited, but not passed
 
 
 def timeline(job: Job, milestones: list[Logged]) -> list[Span]:
@@ -38,5 +39,9 @@ def timeline(job: Job, milestones: list[Logged]) -> list[Span]:
     if here and not job.state.resting:
         here.seconds += time.time() - since
     queued = job.state is State.QUEUED or job.started_at is None
-    spans[State.QUEUED if queued else job.stage].current = True
+    for name, span in spans.items():
+        span.current = name == (State.QUEUED if queued else job.stage)
+        if span.current:
+            break
+        span.passed = span.visits > 0
     return list(spans.values())

@@ -25,8 +25,8 @@ class Visit(Call):
     cookie: str
 
     def render(self, template: str, status: int = 200, /, **values: object) -> Response:
-        common = {"viewer": self.viewer, "github": self.settings.github_web_url}
-        return render(template, status, csrf=form_token(self.cookie), **common, **values)
+        values |= self.request.state.frame
+        return render(template, status, github=self.settings.github_web_url, **values)
 
     def require_operator(self) -> None:
         if not self.viewer.operator:
@@ -43,6 +43,8 @@ def page(path: str, show: Callable[[Visit], Awaitable[Response]], method: str = 
         person = await site.access.of_session(cookie, settings) if cookie else None
         if person is None:
             return _ask_to_sign_in(request, settings)
+        # An error page needs this too: a "not found" may only mean the wrong account.
+        request.state.frame = {"viewer": person[0], "csrf": form_token(cookie)}
         form = await checked_form(request, cookie)
         return await show(Visit(request, site, settings, *person, form, cookie))
 

@@ -85,7 +85,7 @@ async def _server(visit: Visit, form: dict[str, str], error: Refusal | None = No
     return visit.render(
         "configuration.html",
         422 if error else 200,
-        rows=sorted(rows, key=lambda row: row.source == "default"),
+        rows=rows,
         values=edited | model_form(visit.settings) | form,
         defaults={name: Settings.model_fields[name].default for name in EDITABLE},
         fixed=list(fixed),
@@ -153,8 +153,16 @@ def _shown(value: object) -> str:
         case tuple() | list():
             return ", ".join(map(_shown, value))
         case dict():
-            return "\n".join(f"{k}: {shown}" for k, v in value.items() if (shown := _shown(v)))
+            return "\n".join(_entries(value))
     return redact(str(value))
+
+
+def _entries(mapping: dict[str, object], within: str = "") -> Iterator[str]:
+    for key, value in mapping.items():
+        if isinstance(value, dict):
+            yield from _entries(value, f"{within}{key}.")
+        elif shown := _shown(value):
+            yield f"{within}{key}: {shown}"
 
 
 routes = [

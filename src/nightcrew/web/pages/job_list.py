@@ -10,7 +10,8 @@ from nightcrew.web.errors import parse
 from nightcrew.web.jobs import JobQuery, list_jobs, scope
 from nightcrew.web.visit import Visit, page
 
-GROUPS = {
+GROUPS: dict[str, tuple[State, ...]] = {
+    "All": (),
     "Queued": (State.QUEUED,),
     "Running": (State.RUNNING,),
     "Waiting": (State.WAITING_FOR_CI, State.AWAITING_REVIEW),
@@ -29,8 +30,7 @@ async def show(visit: Visit) -> Response:
     by_state: Counter[str] = Counter()
     for repository_id in chosen:
         by_state.update(counts.get(repository_id, {}))
-    groups = [("All", (), by_state.total())]
-    groups += [(name, states, sum(by_state[s] for s in states)) for name, states in GROUPS.items()]
+    groups = [(name, own, sum(by_state[s] for s in own or State)) for name, own in GROUPS.items()]
     repositories = [
         (reach.repository.name, sum(counts.get(key, {}).values()))
         for key, reach in viewer.reaches.items()

@@ -30,7 +30,8 @@ function refresh(old, fresh) {
 }
 
 function merge(page) {
-  const following = scrollY > 0 && innerHeight + scrollY > document.body.scrollHeight - 40;
+  const end = () => $("steps")?.getBoundingClientRect().bottom;
+  const before = end();
   for (const step of page.querySelectorAll("#steps > [id]")) {
     if ($(step.id)) refresh($(step.id), step);
     else $("steps").append(remember(step));
@@ -38,7 +39,9 @@ function merge(page) {
   for (const region of page.querySelectorAll("[data-live]")) {
     if ($(region.id)) refresh($(region.id), region);
   }
-  if (following) scrollTo(scrollX, document.body.scrollHeight);
+  // Someone who has scrolled down to the end of the transcript stays at its end.
+  if (scrollY > 0 && before <= innerHeight) scrollBy(0, end() - before);
+  for (const spinner of document.getAnimations()) spinner.startTime = 0; // or a swap would jerk it
 }
 
 const pause = (seconds) => new Promise((done) => setTimeout(done, seconds * 1000));
@@ -74,6 +77,7 @@ document.addEventListener("click", (event) => {
   showEarlier(event.target);
 });
 document.addEventListener("change", (event) => event.target.closest("[data-instant]")?.submit());
+document.addEventListener("submit", (event) => event.submitter?.setAttribute("aria-busy", true));
 document.addEventListener("keydown", (event) => {
   if (event.key === "Enter" && (event.metaKey || event.ctrlKey)) event.target.form?.requestSubmit();
 });
