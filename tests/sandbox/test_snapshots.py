@@ -116,7 +116,7 @@ async def test_jobs_that_arrive_together_build_once_and_repositories_share_nothi
 
     # Only the most recently used fits this budget.
     total = await two.expire()
-    two.settings = two.settings.model_copy(update={"cache_budget_gb": total * 0.75 / 1e9})
+    two.settings = two.settings.model_copy(update={"cache_budget_gb": total * 0.75 / 2**30})
     assert 0 < await two.expire() < total
     with pytest.raises(Temporary):
         await state_at(shops[0], repo.head)

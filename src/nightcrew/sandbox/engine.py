@@ -46,9 +46,6 @@ def engine_faults() -> Iterator[None]:
     except ImageNotFound as error:
         raise ImageGone(f"Docker answered: {error.explanation}") from error
     except APIError as error:
-        if error.status_code == 400:  # the same request would be refused again
-            detail = "Docker refused to start a container."
-            raise Halt(Reason.SANDBOX_ERROR, detail, output=error.explanation or "") from error
         raise Temporary(f"Docker answered: {error.explanation}") from error
     except (DockerException, HTTPError, OSError) as error:
         raise Temporary(f"Docker does not answer: {error}") from error
@@ -159,7 +156,7 @@ class Engine:
             # The operator's proxy settings, which the SDK would add, may hold a password.
             api.create_container(**config, host_config=host_config, use_config_proxy=False)
 
-        creating = asyncio.ensure_future(self._call(create))
+        creating = asyncio.ensure_future(self._call(_refusable(create)))
         try:
             await asyncio.shield(creating)
         except asyncio.CancelledError:  # the caller can remove it only once it exists
@@ -184,7 +181,7 @@ class Engine:
                         pass
                 if status.split()[1:2] not in ([b"101"], [b"200"]):
                     raise Temporary(f"Docker would not attach to a container: {status!r}")
-                await self._call(lambda api: api.start(name))
+                await self._call(_refusable(lambda api: api.start(name)))
             except BaseException:
                 writer.close()
                 raise
@@ -262,6 +259,19 @@ class Engine:
     async def _thread(self, action: Callable[[], T]) -> T:
         with engine_faults():
             return await asyncio.get_running_loop().run_in_executor(self._threads, action)
+
+
+def _refusable(action: Callable[[APIClient], None]) -> Callable[[APIClient], None]:
+    def attempt(api: APIClient) -> None:
+        try:
+            action(api)
+        except APIError as error:
+            if error.status_code != 400:  # with 400, the same request would be refused again
+                raise
+            detail = "Docker refused to start a container."
+            raise Halt(Reason.SANDBOX_ERROR, detail, output=error.explanation or "") from error
+
+    return attempt
 
 
 async def _dial(api: APIClient) -> tuple[asyncio.StreamReader, asyncio.StreamWriter]:

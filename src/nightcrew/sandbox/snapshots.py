@@ -103,7 +103,7 @@ class Snapshots:
 
     async def expire(self) -> int:
         """Remove the old, then the least recently used until the rest fit. Returns their size."""
-        room = budget = int(self._settings().cache_budget_gb * 1e9)
+        room = budget = int(self._settings().cache_budget_gb * 2**30)
         for snapshot in sorted(await self._list({}), key=self._last_used, reverse=True):
             if self._current(snapshot) and snapshot.size_bytes <= room:
                 room -= snapshot.size_bytes

@@ -82,14 +82,18 @@ def touched(index: str) -> list[str]:
 
 def _maybe_moved(folders: set[str], since: int) -> list[str]:
     """A folder can move with its files' times intact, but not with its own and its parent's."""
-    changed: dict[str, bool] = {}
+    statuses = {"": os.lstat(".")}
     for folder in folders:
-        while folder not in changed:
-            changed[folder] = False
+        while folder not in statuses:
             with contextlib.suppress(OSError):  # then its files are missing, and found already
-                changed[folder] = os.lstat(folder or ".").st_ctime_ns >= since
+                statuses[folder] = os.lstat(folder)
             folder = os.path.dirname(folder)
-    return [path for path in changed if path and changed[path] and changed[os.path.dirname(path)]]
+    filled = {folder for folder, status in statuses.items() if status.st_mtime_ns >= since}
+    return [
+        folder
+        for folder, status in statuses.items()
+        if folder and status.st_ctime_ns >= since and os.path.dirname(folder) in filled
+    ]
 
 
 def untracked(index: str) -> list[str]:
