@@ -34,7 +34,9 @@ async def prepare(run: Run) -> Step:
 
     # Last, since a repeat of this stage would find nothing moved and tell the model nothing.
     moves = await integrate(run, position)
-    if progress.round.verified_tree and not (moves.conflicts or moves.base_conflicts):
+    # A verification holds only on top of the commit that it was made for.
+    verified, progress.round.verified_tree = progress.round.verified_tree, None
+    if verified and not (moves.conflicts or moves.base_conflicts):
         return Go(Stage.VERIFY, "The branch moved, so the change is being checked on top of it.")
     progress.tree_before = await run.tree()
     return Go(Stage.WORK, "The agent is working.", await _briefing(run, moves, failing))

@@ -23,7 +23,6 @@ async def verify(run: Run) -> Step:
         await run.set_tree(progress.start, verification.tree)
         await run.keep_patch(progress.start, verification.tree)
     if verification.tree == await run.mirror.tree_of(progress.start) and not progress.merging:
-        progress.round.verified_tree = None
         return no_change(run.job)
     step = _decide(run.job, verification)
     if isinstance(step, Go) and step.stage is Stage.PUBLISH and await run.journal.unread():

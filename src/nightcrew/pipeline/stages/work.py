@@ -99,6 +99,7 @@ def _decide(job: Job, *, changed: bool) -> Step:
 
 def no_change(job: Job) -> Step:
     progress = job.progress
+    progress.round.verified_tree = None  # the agent may have taken a verified change back
     posts.answer(job, "answer")
     if progress.round.ci_failure:
         reason = Reason.CONFLICT if progress.merging else Reason.CI_FAILED
