@@ -35,11 +35,13 @@ class Consumer(Worker):
             max_jobs=MOST_AT_ONCE,
             job_timeout=LONGEST_SECONDS,
             keep_result=0,
-            retry_jobs=False,
+            retry_jobs=True,  # so that a cancelled job is not logged as failed
             job_serializer=orjson.dumps,
             job_deserializer=orjson.loads,
         )
         self._room = room
+        self._ending = False
+        self._looking: asyncio.Task[None] | None = None
 
     async def main(self) -> None:
         """Cancel this to stop. The jobs that are running are cancelled too."""
@@ -51,6 +53,8 @@ class Consumer(Worker):
                     log.warning("Redis did not answer", error=str(error))
                     await asyncio.sleep(RECONNECT_SECONDS)
         finally:
+            await asyncio.gather(*filter(None, [self._looking]), return_exceptions=True)
+            self._ending = True
             for task in self.job_tasks.values():
                 task.cancel()
             await asyncio.gather(*self.tasks.values(), return_exceptions=True)
@@ -63,13 +67,17 @@ class Consumer(Worker):
                 self.tasks = {key: task for key, task in self.tasks.items() if _running(task)}
                 self.job_counter, self.max_jobs = len(self.tasks), self._room()
                 self.queue_read_limit = max(self.max_jobs - self.job_counter, 1) + 10
-                await self._poll_iteration()
+                # Cancelled halfway, this would leave a job marked as taken.
+                self._looking = asyncio.create_task(self._poll_iteration())
+                await asyncio.shield(self._looking)
                 timeout: float = LOOK_SECONDS
                 while await arrivals.get_message(timeout=timeout):
                     timeout = 0
 
     def _function(self, name: str, handler: Handler) -> Function:
         async def run(ctx: dict[Any, Any], *args: Any, **_: Any) -> None:
+            if self._ending:
+                raise asyncio.CancelledError
             # What a dead worker had begun is found by the sweep, sooner than arq would repeat it.
             with suppress(RedisError, OSError):
                 await self.pool.zrem(self.queue_name, ctx["job_id"])

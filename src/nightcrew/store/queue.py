@@ -77,6 +77,12 @@ class Queue:
             await self.redis.expire(DATABASE_KEY, seconds)
         return True
 
+    async def flush(self) -> None:
+        """Wait for the writes whose callers were cancelled."""
+        await asyncio.sleep(0)  # lets a new batch get in line for the lock
+        async with self._writing:
+            pass
+
     async def _hint(self, lane: Lane, function: str, *args: Any, after_seconds: float = 0) -> None:
         with suppress(Temporary):  # the sweep finds the work
             await self._put(lane, function, *args, after_seconds=after_seconds)
@@ -119,7 +125,9 @@ def _translated() -> Iterator[None]:
 async def open_queue(url: str) -> AsyncIterator[Queue]:
     # GitHub gives a webhook ten seconds, and a refusal within them is better than silence.
     pool = ConnectionPool.from_url(url, socket_timeout=4, socket_connect_timeout=4)
+    queue = Queue(ArqRedis(pool, job_serializer=orjson.dumps, job_deserializer=orjson.loads))
     try:
-        yield Queue(ArqRedis(pool, job_serializer=orjson.dumps, job_deserializer=orjson.loads))
+        yield queue
     finally:
+        await queue.flush()
         await pool.aclose()
