@@ -4,8 +4,8 @@
 
 The viewer can read every repository, and all of the jobs fall within the period of the costs
 page, which is the worst case for both. GitHub is the stand-in, on loopback. Wall and CPU times are
-medians, and include the client and the stand-in, which share the process. Exits with 1 if a call
-takes over 100 ms of wall time.
+medians, and include the client and the stand-in, which share the process. On a busy machine, go by
+the best time. Exits with 1 if a call's median wall time is over 100 ms.
 """
 
 import argparse
@@ -72,9 +72,14 @@ def fill(db, homes, count):
         for n in range(MODELS)
     ]
     db.execute(tables.spend.insert(), spend)
-    if db.dialect.name == "postgresql":
-        db.exec_driver_sql("ANALYZE")  # autovacuum would, within a minute
     return rows[len(rows) // 100]["id"]
+
+
+def vacuum(engine):
+    """PostgreSQL would do this by itself within a minute."""
+    if engine.dialect.name == "postgresql":
+        with engine.connect().execution_options(isolation_level="AUTOCOMMIT") as db:
+            db.exec_driver_sql("VACUUM ANALYZE")
 
 
 async def long_job(site):
@@ -129,7 +134,9 @@ async def measure(client, method, path, body, repeats):
         walls.append(1000 * (time.perf_counter() - wall))
         cpus.append(1000 * (time.process_time() - cpu))
     wall, cpu, size = statistics.median(walls), statistics.median(cpus), len(response.content)
-    print(f"{wall:8.1f} {cpu:8.1f} {size / 1000:8.1f}  {method} {path}", flush=True)
+    print(
+        f"{min(walls):8.1f} {wall:8.1f} {cpu:8.1f} {size / 1000:8.1f}  {method} {path}", flush=True
+    )
     return wall
 
 
@@ -146,7 +153,8 @@ async def main(options):
         homes = [await standin.create_repository(f"acme/r{n:02}") for n in range(REPOSITORIES)]
         site.repository = homes[0]
         old = await site.store.database.run(lambda db: fill(db, homes, options.jobs), write=True)
-        print(f"{'wall ms':>8} {'CPU ms':>8} {'KB':>8}")
+        await asyncio.to_thread(vacuum, site.store.database.engine)
+        print(f"{'best ms':>8} {'wall ms':>8} {'CPU ms':>8} {'KB':>8}")
         walls = [await measure(*call, options.repeats) for call in await calls(site, homes, old)]
     return int(max(walls) > TARGET_MS)
 

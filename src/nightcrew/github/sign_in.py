@@ -78,7 +78,10 @@ async def exchange(
     }
     url, accept = f"{app.web_url}/login/oauth/access_token", {"Accept": "application/json"}
     reply = await app.transport.send(Call("POST", url, body=body, headers=accept), None)
-    grant = _Grant.model_validate_json(reply.content)
+    try:
+        grant = _Grant.model_validate_json(reply.content)
+    except ValueError:
+        raise GitHubError(200, "The answer is not JSON. Check NIGHTCREW_GITHUB_WEB_URL.") from None
     if not grant.access_token:  # a refusal has status 200 too
         raise GitHubError(400, grant.error_description or grant.error)
     return grant.access_token
