@@ -19,10 +19,10 @@ from nightcrew.domain.states import Reason
 from nightcrew.repo import merging, objects, packs, transfer
 from nightcrew.repo.answers import Answers
 from nightcrew.repo.git import Git, Reader, failure
-from nightcrew.repo.objects import Change, Entry, Identity, Merge, checked, lines
+from nightcrew.repo.objects import Change, Commit, Entry, Identity, Merge, checked, lines
 from nightcrew.repo.remote import PushRejected, Remote
 
-__all__ = ["Change", "Entry", "Identity", "Merge", "Mirror", "PushRejected", "Remote"]
+__all__ = ["Change", "Commit", "Entry", "Identity", "Merge", "Mirror", "PushRejected", "Remote"]
 
 MOST_DIFF_BYTES = 4 << 30
 
@@ -92,6 +92,12 @@ class Mirror:
         options = ("-z", "--no-merges", "--format=%s", f"--max-count={count}")
         result = await self._git.run("log", *options, checked(commit), "--")
         return result.output.decode(errors="replace").split("\0")[:-1]
+
+    async def history(self, commit: str, count: int) -> list[Commit]:
+        """The latest commits that are not merges, each before its parent."""
+        options = ("-z", "--no-merges", "--date-order", "--format=%H %P%n%B", f"-{count}")
+        result = await self._git.run("log", *options, checked(commit), "--")
+        return objects.parse_commits(result.output)
 
     def shallow_commits(self) -> list[str]:
         """The commits whose parents are absent because the source is a shallow clone."""

@@ -63,6 +63,12 @@ class Change(NamedTuple):
     binary: bool = False
 
 
+class Commit(NamedTuple):
+    id: str
+    parent: str | None  # none for the first commit, or the oldest of a shallow clone
+    message: str
+
+
 class Merge(NamedTuple):
     tree: str
     conflicts: tuple[str, ...]
@@ -86,6 +92,15 @@ def lines(*items: str) -> bytes:
 
 def records(output: bytes) -> list[str]:
     return output.decode(errors="surrogateescape").split("\0")[:-1]
+
+
+def parse_commits(output: bytes) -> list[Commit]:
+    commits = []
+    for record in output.decode(errors="replace").split("\0")[:-1]:
+        ids, _, message = record.partition("\n")
+        commit, _, parent = ids.partition(" ")
+        commits.append(Commit(commit, parent or None, message.strip()))
+    return commits
 
 
 def parse_changes(output: bytes) -> list[Change]:
