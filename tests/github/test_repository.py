@@ -99,9 +99,10 @@ async def test_branch_heads_and_rules(standin, widgets, widgets_api, widgets_pul
     rules = await branches.rules("main")
     assert rules.signed_commits
     assert [check.context for check in rules.required_checks] == ["lint", "tests"]
-    assert not await branches.wants_sign_off(rules)
+    assert not rules.sign_off
+    assert not await branches.checks_sign_off()
     await standin.set_check(widgets, widgets_pull.head_sha, "DCO", "success")
-    assert await branches.wants_sign_off(rules)
+    assert await branches.checks_sign_off()
     widgets.free_plan = True
     assert not (await branches.rules("agent/new")).signed_commits
 

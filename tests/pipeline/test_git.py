@@ -146,11 +146,16 @@ async def test_only_the_jobs_own_change_is_judged_on_a_branch_far_ahead(make_wor
     assert (job.state, job.progress.file_count) == ("awaiting_review", 1)
 
 
-async def test_a_dco_check_gets_a_sign_off(make_world):
+@pytest.mark.parametrize("required", [True, False])
+async def test_a_dco_check_gets_a_sign_off(make_world, required):
     world = await make_world([fix()], config="limits: {ci_timeout_minutes: 0.001}")
-    world.repository.rulesets.append(Ruleset("main", required_checks=("DCO",)))
-    await world.labelled()
-    trailer = await world.git("log", "-1", "--format=%B", world.pull.head_sha)
+    if required:
+        world.repository.rulesets.append(Ruleset("main", required_checks=("DCO",)))
+    else:
+        earlier = await world.open_pull({"more.py": ""})
+        await world.github.set_check(world.repository, earlier.head_sha, "DCO", "success")
+    job = await world.labelled()
+    trailer = await world.git("log", "-1", "--format=%B", job.progress.commit)
     assert trailer.endswith(f"Signed-off-by: nightcrew[bot] <{world.github.registered.bot.email}>")
 
 

@@ -21,6 +21,10 @@ class BranchRules(Value):
     signed_commits: bool = False
     required_checks: tuple[RequiredCheck, ...] = ()
 
+    @property
+    def sign_off(self) -> bool:
+        return any(_DCO.search(check.context) for check in self.required_checks)
+
 
 class _Rule(Model):
     type: str
@@ -72,10 +76,8 @@ class Branches:
             required_checks=tuple(dict.fromkeys(required)),
         )
 
-    async def wants_sign_off(self, rules: BranchRules) -> bool:
-        """Whether a DCO check is required, or ran on the latest pull request."""
-        if any(_DCO.search(check.context) for check in rules.required_checks):
-            return True
+    async def checks_sign_off(self) -> bool:
+        """Whether a DCO check ran on the latest pull request."""
         latest = await self._client.pages(
             _Pull, "pulls", {"state": "all", "per_page": 1}, max_pages=1
         )

@@ -72,10 +72,14 @@ class GitHubForge:
         return head
 
     async def _learn_rules(self, job: Job) -> None:
+        progress, branches = job.progress, self._api.branches
         if job.stage is Stage.PREPARE:
-            rules = await self._api.branches.rules(job.progress.base_branch)
-            job.progress.signed |= rules.signed_commits
-            job.progress.sign_off |= await self._api.branches.wants_sign_off(rules)
+            rules = await branches.rules(progress.base_branch)
+            progress.signed |= rules.signed_commits
+            progress.sign_off |= rules.sign_off
+        elif not (progress.sign_off or progress.pushes or progress.planned):
+            # Two round trips, which the agent's start need not wait for.
+            progress.sign_off = await branches.checks_sign_off()
 
     async def fetch(self, commits: list[str]) -> None:
         await self.mirror.fetch_commits(await self._api.remote(), commits)
