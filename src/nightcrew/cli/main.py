@@ -1,5 +1,6 @@
 """The `nightcrew` command. A subcommand's module loads only when it is called."""
 
+import gc
 import importlib
 from typing import Any
 
@@ -38,6 +39,7 @@ class Commands(click.Group):
             formatter.write_dl(list(COMMANDS.items()))
 
     def invoke(self, ctx: click.Context) -> Any:
+        gc.set_threshold(20_000)  # at the usual 700, a fifth of the start-up goes on collections
         from nightcrew.cli.logs import configure_logs
         from nightcrew.domain.errors import Halt, Temporary
         from nightcrew.redact import redact

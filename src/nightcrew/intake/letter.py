@@ -1,12 +1,14 @@
 """Words the letter that the model reads."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from nightcrew.domain.job import Job
 from nightcrew.intake.commands import Verb
-from nightcrew.intake.context import Context
 from nightcrew.intake.wording import render
 from nightcrew.redact import redact
+
+if TYPE_CHECKING:  # `nightcrew run` writes letters too, and has no use for the GitHub client
+    from nightcrew.intake.context import Context
 
 
 class Ask(NamedTuple):
@@ -26,7 +28,7 @@ def plan_only(verb: Verb, job: Job | None) -> bool:
 
 
 def write_letter(
-    ask: Ask, job: Job | None = None, context: Context | None = None, skipped_images: int = 0
+    ask: Ask, job: Job | None = None, context: "Context | None" = None, skipped_images: int = 0
 ) -> str:
     planning = plan_only(ask.verb, job)
     letter = render(
