@@ -3,6 +3,7 @@ from nightcrew.domain.states import Reason
 from tests.support.model import halt_of, run
 
 OVERFLOW = error(400, "This model's maximum context length is 8192 tokens. Reduce the length.")
+LLAMA_CPP_OVERFLOW = error(400, "request (20030 tokens) exceeds the available context size (4096)")
 
 
 def noisy(step):
@@ -44,7 +45,7 @@ async def test_an_overflow_is_recovered_from_without_losing_a_letter(make_job):
 
 
 async def test_a_history_that_cannot_shrink_is_a_clear_stop(make_job):
-    job = await make_job([call("nothing"), OVERFLOW, OVERFLOW])
+    job = await make_job([call("nothing"), OVERFLOW, LLAMA_CPP_OVERFLOW])
     halt = await halt_of(job.work())
     assert halt.reason is Reason.CONTEXT_LIMIT
     assert "context window of openai:scripted" in halt.detail

@@ -95,3 +95,16 @@ async def test_pi_stays_within_the_budget(pi_job):
 async def test_a_pi_that_gets_nowhere_ends_with_a_reason(pi_job, reply, reason):
     job = await pi_job(lambda _: reply)
     assert (await halt_of(job.work(config=PI))).reason is reason
+
+
+async def test_pi_compacts_through_the_route(pi_job):
+    def script(request):
+        if "tools" not in request.body:
+            return say("Summary: I counted.")
+        done = "I counted" in request.text
+        return finish() if done else bash(f"seq {request.turn + 1}00000 {request.turn + 1}01900")
+
+    job = await pi_job(script, NIGHTCREW_MODEL_CONTEXT_TOKENS="48000")
+    assert (await job.work(config=PI)).title == "Fix the bug"
+    assert (await job.record()).usage.model_calls == len(job.model.requests)
+    assert await job.events("say") == []

@@ -1,5 +1,7 @@
 """A killed worker is played by putting back an older checkpoint, which is all that it leaves."""
 
+import asyncio
+
 from nightcrew.demo.model import by_turn, call, delayed, finish, say
 from nightcrew.domain.outcome import Outcome
 from tests.support.model import extends, run, stop_when
@@ -11,7 +13,9 @@ async def lose_checkpoints(job):
 
 def calls_made(job, count):
     async def ready():
-        return len(await job.events("tool_call")) >= count
+        made = len(await job.events("tool_call"))
+        await asyncio.sleep(0.05)  # a call is announced just before it starts
+        return made >= count
 
     return ready
 
@@ -54,7 +58,7 @@ async def test_an_unanswered_call_is_run_again_on_the_tree_that_it_began_with(ma
 
     async def script(request):
         while request.turn == 1 and not await job.file("log"):
-            pass
+            await asyncio.sleep(0.02)
         return [run(first), run(second) + run("echo 3 >> log"), say("Done.")][request.turn]
 
     job = await make_job(script)

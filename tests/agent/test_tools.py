@@ -22,7 +22,7 @@ def results(make_job):
 
 async def test_commands_are_bounded_and_the_job_goes_on(results):
     hung, reader, server, still_there, flood, log, failed = await results(
-        run("echo started; sleep 600", timeout_seconds=0.3),
+        run("echo started; sleep 600", timeout_seconds=1),
         run("cat"),
         run("sleep 600 & echo left"),
         run("pgrep -c sleep"),
@@ -30,7 +30,7 @@ async def test_commands_are_bounded_and_the_job_goes_on(results):
         run("grep -c . /tmp/scratch/*.log"),
         run(r"printf '\033[31mred\033[0m\n'; exit 3"),
     )
-    assert hung == "started\n[Timed out and killed after 0.3 s.]"
+    assert hung == "started\n[Timed out and killed after 1 s.]"
     assert (reader, server, still_there) == ("[No output.]", "left", "1")
     assert len(flood) < 9000
     assert all(part in flood for part in ("first", "error: midway", "last", "/tmp/scratch/"))

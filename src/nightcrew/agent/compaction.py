@@ -13,7 +13,7 @@ from nightcrew.agent.caller import Caller, Overflow
 from nightcrew.agent.conversation import Conversation, notice
 from nightcrew.agent.desk import Desk
 from nightcrew.agent.scrub import arguments_of, scrub
-from nightcrew.agent.thread import Size, Toolset, size_of
+from nightcrew.agent.thread import Toolset, size_of
 from nightcrew.agent.wording import word
 from nightcrew.domain.errors import Halt
 from nightcrew.domain.events import note
@@ -51,7 +51,7 @@ class Compactor:
         tokens = self._conversation.thread.likely_tokens
         if tokens <= self._limit or not self._steps():
             return False
-        kept = sum(map(size_of, self._kept()), Size()).likely_tokens
+        kept = sum(size_of(message).likely for message in self._kept())
         return tokens - kept > self._limit // 2  # or else it would be due again at once
 
     async def compact(self, tools: Toolset) -> None:
@@ -100,7 +100,7 @@ class Compactor:
         letters = [i for i, m in enumerate(messages) if (m.metadata or {}).get("letter")]
         kept, room = {0, *letters[:1]}, self._limit // 4
         for i in reversed(letters[1:]):
-            tokens = size_of(messages[i]).likely_tokens
+            tokens = size_of(messages[i]).likely
             if i > spoke or tokens <= room:
                 kept.add(i)
                 room -= tokens

@@ -1,5 +1,6 @@
 """Sorts a failed model call by what it may have cost and what can be done about it."""
 
+import re
 from dataclasses import dataclass
 
 from pydantic_ai import exceptions as errors
@@ -15,6 +16,8 @@ _PASSING = (
 )
 _TURNED_AWAY = (errors.ModelRateLimitError, errors.ModelUnavailableError)
 _PERMANENT = (errors.ModelRequestRejectedError, errors.ModelQuotaExceededError, errors.UserError)
+# Servers such as llama.cpp say it in words that pydantic-ai does not know.
+_OVERFLOW = re.compile(r"(exceed|maximum|greater than).{0,40}context.(size|length|window)", re.I)
 
 
 @dataclass(eq=False)
@@ -38,7 +41,8 @@ class Fault(Exception):
             free=unsent or (declined and not getattr(error, "in_stream", False)),
             may_pass=isinstance(error, _PASSING) or not (refused or isinstance(error, _PERMANENT)),
             retry_after_seconds=getattr(error, "retry_after", None) or 0,
-            overflow=isinstance(error, errors.ModelContextWindowExceededError),
+            overflow=isinstance(error, errors.ModelContextWindowExceededError)
+            or (refused and _OVERFLOW.search(cause) is not None),
             about_request=status in (400, 413, 415, 422) or "image" in cause.lower(),
         )
 

@@ -56,18 +56,12 @@ class Toolset:
 
 @dataclass(frozen=True)
 class Size:
-    tokens: int = 0  # counted by the provider
-    bytes: int = 0
+    most: int = 0  # tokens, apart from images, whose bound depends on the model
+    likely: int = 0
     images: int = 0
 
     def __add__(self, other: "Size") -> "Size":
-        return Size(
-            self.tokens + other.tokens, self.bytes + other.bytes, self.images + other.images
-        )
-
-    @property
-    def likely_tokens(self) -> int:
-        return self.tokens + self.bytes // BYTES_PER_TOKEN + self.images * LIKELY_IMAGE_TOKENS
+        return Size(self.most + other.most, self.likely + other.likely, self.images + other.images)
 
 
 class Thread:
@@ -80,9 +74,10 @@ class Thread:
             self.add(message)
 
     def add(self, message: ModelMessage) -> None:
-        if counted_for := (message.metadata or {}).get("counted_for"):
-            assert isinstance(message, ModelResponse)
-            self._measured, self._measured_for = Size(message.usage.input_tokens), counted_for
+        counted_for = (message.metadata or {}).get("counted_for")
+        if counted_for and isinstance(message, ModelResponse):
+            count = message.usage.input_tokens
+            self._measured, self._measured_for = Size(count, count), counted_for
         size = size_of(message)
         self.whole += size
         self._measured += size
@@ -103,11 +98,11 @@ class Thread:
         """A count holds only for the `reader` that made it: the same model, tools and sight."""
         known = reader == self._measured_for
         size = self._measured if known else self.whole + Size(tools.most_tokens)
-        return size.tokens + size.bytes + size.images * image_tokens
+        return size.most + size.images * image_tokens
 
     @property
     def likely_tokens(self) -> int:
-        return self._measured.likely_tokens
+        return self._measured.likely
 
     def without_images(self, stand_in: str) -> list[ModelMessage]:
         def blind(part: ModelRequestPart) -> ModelRequestPart:
@@ -123,13 +118,13 @@ class Thread:
 
 
 def size_of(message: ModelMessage) -> Size:
-    # Reasoning can come back as input without ever being shown as text.
-    size = Size(message.usage.output_tokens if isinstance(message, ModelResponse) else 0)
-    for part in message.parts:
-        size += Size(bytes=PART_TOKENS)
-        for piece in _pieces(part, counted=size.tokens > 0):
-            size += Size(images=1) if isinstance(piece, BinaryContent) else Size(0, _bytes(piece))
-    return size
+    written = message.usage.output_tokens if isinstance(message, ModelResponse) else 0
+    pieces = [piece for part in message.parts for piece in _pieces(part, counted=written > 0)]
+    images = sum(isinstance(piece, BinaryContent) for piece in pieces)
+    text = sum(_bytes(piece) for piece in pieces if not isinstance(piece, BinaryContent))
+    # Reasoning can come back as input without ever being shown as text, so both are counted.
+    most = written + text + PART_TOKENS * len(message.parts)
+    return Size(most, (written or text // BYTES_PER_TOKEN) + images * LIKELY_IMAGE_TOKENS, images)
 
 
 def _pieces(part: object, *, counted: bool) -> Iterator[object]:

@@ -16,7 +16,8 @@ from nightcrew.domain.errors import Halt
 from nightcrew.domain.request import Image
 from nightcrew.domain.states import Reason
 from nightcrew.domain.value import Value
-from nightcrew.sandbox.workspace import SCRATCH, Process
+from nightcrew.sandbox.runner.layout import SCRATCH, WORKSPACE
+from nightcrew.sandbox.workspace import Process
 
 PROGRAM = ("/opt/pi/bin/node", "/opt/pi/bin/pi")
 HOME = f"{SCRATCH}/.pi"
@@ -26,7 +27,7 @@ _HEADER = {
     "version": 3,
     "id": "nightcrew",
     "timestamp": "2025-01-01T00:00:00.000Z",
-    "cwd": "/workspace",
+    "cwd": WORKSPACE,
 }
 
 
