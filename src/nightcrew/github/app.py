@@ -32,12 +32,13 @@ class GitHubApp:
         assert settings.github_app_id
         assert settings.github_private_key
         self.id = settings.github_app_id
+        self.workers = 1  # how many processes share each installation's rate limits
         self.web_url = settings.github_web_url
         self._key = AppKey(self.id, settings.github_private_key.get_secret_value())
         self.transport = Transport(settings.github_api_url)
         self._client = Client(self.transport, self._key.token, Quota(0))
         interval = settings.github_write_interval_seconds
-        self._quotas: dict[int, Quota] = defaultdict(lambda: Quota(interval))
+        self._quotas: dict[int, Quota] = defaultdict(lambda: Quota(interval, lambda: self.workers))
         self._tokens: dict[str, InstallationToken] = {}
         self._info: AppInfo | None = None
         self._bot: User | None = None

@@ -5,6 +5,7 @@ import math
 import time
 from bisect import bisect_left
 from collections import deque
+from collections.abc import Callable
 
 from nightcrew.github.transport import RateLimited
 
@@ -20,18 +21,26 @@ CALM_BACKLOG = 3
 class Quota:
     """Writes go one interval apart, and at most 500 an hour at an interval of one second.
 
-    The hourly allowance scales with the interval: N workers that share an installation each set
-    it to N seconds, and a server without rate limits can set it to 0.
+    The hourly allowance scales with the interval, and an interval of 0 lifts both. Processes
+    that share an installation each stretch the interval by their number, which `sharers` gives.
     """
 
-    def __init__(self, interval_seconds: float) -> None:
+    def __init__(self, interval_seconds: float, sharers: Callable[[], int] = lambda: 1) -> None:
         self.share_left = 1.0
-        self._interval = interval_seconds
-        self._allowance = WRITES_PER_HOUR / interval_seconds if interval_seconds else math.inf
+        self._interval_alone = interval_seconds
+        self._sharers = sharers
         self._writes: deque[float] = deque()
         self._turn = asyncio.Lock()
         self._waiting = 0
         self._reads_resume = self._writes_resume = 0.0
+
+    @property
+    def _interval(self) -> float:
+        return self._interval_alone * self._sharers()
+
+    @property
+    def _allowance(self) -> float:
+        return WRITES_PER_HOUR / self._interval if self._interval else math.inf
 
     @property
     def calm(self) -> bool:
