@@ -47,6 +47,8 @@ _ENDS_WITH_RUNNER = _TEST_COMMAND.matching(
     r"(?:jest|vitest(?: run)?|mocha|ava|tap|borp|react-scripts test|(?:node|tsx)(?=.* --test\b))"
     r"(?: -[\w-]+(?:=\S+)?| (?:-[rRct]|--(?:require|reporter|import|config|timeout)) [^-\s]\S*)*$"
 )
+# A linter's complaint must not count as a test that failed before the change.
+_LINTS_FIRST = _TEST_COMMAND.matching(r"(?:lint|prettier).*&&") & _uses("vitest", "jest")
 _OUTPUT = r"(?:dist|build|lib|out)"
 _HAS_OUTPUT = text("package.json").matching(rf'"(?:\./)?{_OUTPUT}/') & ~file("lib/*", "dist/*")
 _IMPORTS = text("**/*.test.*", "**/*.spec.*", "test/*[jt]s", "tests/*[jt]s").matching(
@@ -148,7 +150,7 @@ NODE = Stack(
             Rule("{exec} tsc --noEmit", _TYPESCRIPT & ~_WORKSPACE & ~_script("build")),
         ],
         "tests": [
-            _with_files("{run} {found}{pass}", _ENDS_WITH_RUNNER),
+            _with_files("{run} {found}{pass}", _ENDS_WITH_RUNNER & ~_LINTS_FIRST),
             Rule("{build}{run} {found}", _TEST_SCRIPT & _WORKSPACE),
             _with_files("{exec} vitest run", _uses("vitest")),
             _with_files("{exec} jest", _uses("jest")),
