@@ -13,7 +13,7 @@ import httpx2
 from pydantic_ai import models
 from pydantic_ai.direct import model_request
 from pydantic_ai.exceptions import UserError
-from pydantic_ai.messages import ModelMessage, ModelResponse
+from pydantic_ai.messages import ModelMessage, ModelMessagesTypeAdapter, ModelResponse
 from pydantic_ai.settings import ModelSettings
 from pydantic_ai.tools import ToolDefinition
 
@@ -57,6 +57,7 @@ class Model:
 
 
 def load(choice: Choice) -> Model:
+    ModelMessagesTypeAdapter.rebuild()  # or the first job would build it, on the event loop
     profile = _build(choice, _http_client()).profile
     if choice.price is not None:
         found = prices.stated(choice.price, bills_cache_writes=profile.get("supports_cache", False))
