@@ -1,22 +1,15 @@
-"""Times every page and API call with 100,000 jobs stored, one of them 1,000 steps long.
-
-    python -m benchmarks.dashboard [--jobs N] [--database-url URL]
+"""Every page and API call with 100,000 jobs stored, one of them 1,000 steps long.
 
 The viewer can read every repository, and all of the jobs fall within the period of the costs
-page, which is the worst case for both. GitHub is the stand-in, on loopback. Wall and CPU times are
-medians, and include the client and the stand-in, which share the process. On a busy machine, go by
-the best time. Exits with 1 if a call's median wall time is over 100 ms.
+page, which is the worst case for both. The web application, its client and the stand-in share
+this process.
 """
 
-import argparse
 import asyncio
 import random
-import statistics
-import sys
-import tempfile
+import re
 import time
 from contextlib import AsyncExitStack
-from pathlib import Path
 
 from nightcrew.cli.private_redis import private_redis
 from nightcrew.demo.standin.server import StandIn
@@ -28,8 +21,7 @@ from nightcrew.store import tables
 from nightcrew.store.queue import open_queue
 from tests.support.web import MODEL, running_site
 
-TARGET_MS = 100
-REPOSITORIES, MODELS, DAYS, STEPS = 50, 3, 90, 1000
+REPOSITORIES, MODELS, DAYS, STEPS, REPEATS = 50, 3, 90, 1000, 9
 WORDS = ("parser", "cache", "export", "login", "retry", "timeout", "header", "invoice", "schema")
 ENDINGS = [Reason.MERGED] * 6 + [Reason.CLOSED, Reason.NO_CHANGE, Reason.CI_FAILED, Reason.CRASHED]
 PROGRESS = Progress.model_validate({"outcome": {"summary": "What the agent did. " * 60}})
@@ -126,42 +118,22 @@ async def calls(site, homes, old):
     ]
 
 
-async def measure(client, method, path, body, repeats):
-    walls, cpus = [], []
-    for _ in range(repeats):
-        wall, cpu = time.perf_counter(), time.process_time()
-        response = (await client.request(method, path, json=body)).raise_for_status()
-        walls.append(1000 * (time.perf_counter() - wall))
-        cpus.append(1000 * (time.process_time() - cpu))
-    wall, cpu, size = statistics.median(walls), statistics.median(cpus), len(response.content)
-    print(
-        f"{min(walls):8.1f} {wall:8.1f} {cpu:8.1f} {size / 1000:8.1f}  {method} {path}", flush=True
-    )
-    return wall
-
-
-async def main(options):
+async def measure(bench):
     async with AsyncExitStack() as stack:
-        enter = stack.enter_async_context
-        directory = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        enter, directory = stack.enter_async_context, bench.folder()
         standin = await enter(StandIn(directory / "github"))
         queue = await enter(open_queue(await enter(private_redis(directory))))
         own = {"HOME": str(directory), "MODEL": MODEL, "OPERATORS": "maintainer"}
-        own |= {"METRICS_TOKEN": "benchmark", "DATABASE_URL": options.database_url}
+        own |= {"METRICS_TOKEN": "benchmark", "DATABASE_URL": bench.options.database_url}
         variables = standin.variables() | {f"NIGHTCREW_{k}": v for k, v in own.items()}
         site = await enter(running_site(variables, standin, queue))
         homes = [await standin.create_repository(f"acme/r{n:02}") for n in range(REPOSITORIES)]
         site.repository = homes[0]
-        old = await site.store.database.run(lambda db: fill(db, homes, options.jobs), write=True)
+        count = bench.size(100_000, 1000)
+        old = await site.store.database.run(lambda db: fill(db, homes, count), write=True)
         await asyncio.to_thread(vacuum, site.store.database.engine)
-        print(f"{'best ms':>8} {'wall ms':>8} {'CPU ms':>8} {'KB':>8}")
-        walls = [await measure(*call, options.repeats) for call in await calls(site, homes, old)]
-    return int(max(walls) > TARGET_MS)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
-    parser.add_argument("--jobs", type=int, default=100_000)
-    parser.add_argument("--repeats", type=int, default=9)
-    parser.add_argument("--database-url", default="", help="An empty PostgreSQL database.")
-    sys.exit(asyncio.run(main(parser.parse_args())))
+        for client, method, path, body in await calls(site, homes, old):
+            name = re.sub("[0-9a-f]{12}", "ID", f"`{method} {path}`")
+            for _ in range(REPEATS):
+                with bench.figures.timed(name):
+                    (await client.request(method, path, json=body)).raise_for_status()
