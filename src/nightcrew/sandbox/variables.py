@@ -30,6 +30,8 @@ def sandbox_variables(github_url: str, private_urls: Iterable[str]) -> dict[str,
         **dict.fromkeys(_BUNDLE_NAMES, CERTIFICATE),
         "NODE_USE_ENV_PROXY": "1",
         "CARGO_NET_GIT_FETCH_WITH_CLI": "true",
+        # .NET would otherwise map a sparse file of terabytes, and die at the limit on file size.
+        "DOTNET_EnableWriteXorExecute": "0",
         # Nobody is at a terminal, and a killed command should have shown what it printed.
         "CI": "true",
         "TERM": "dumb",
