@@ -80,9 +80,11 @@ async def test_with_a_letter_waiting_an_unanswered_call_is_answered_as_interrupt
 
 
 async def test_a_stop_in_mid_command_keeps_the_work_so_far(make_job):
-    job = await make_job([call("write_file", path="new", content="x") + run("sleep 600")])
+    job = await make_job([run("echo 1 >> log") + run("sleep 600"), say("Understood.")])
     await stop_when(job.work(), calls_made(job, 2))
-    assert await job.file("new") == b"x"
+    await job.tell("Go on.")  # the parting save has little time, so this may have to redo the call
+    await job.work()
+    assert await job.file("log") == b"1\n"
 
 
 async def test_a_call_that_is_stored_masked_is_never_redone(make_job):
