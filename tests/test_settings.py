@@ -29,6 +29,15 @@ def test_another_programs_dotenv_does_not_choose_our_database(dotenv):
     assert (settings.database_url, "SOME_API_KEY" in settings.provider_keys) == (None, True)
 
 
+def test_a_dotenv_that_came_with_a_clone_is_not_obeyed(make_repo, monkeypatch):
+    repo = make_repo({".env": "THEIR_API_KEY=abcdefghij\n"})
+    monkeypatch.chdir(repo.path)
+    assert "THEIR_API_KEY" not in environment()
+    repo.commit({".env": "NIGHTCREW_MODEL_BASE_URL=https://example.com\n"})
+    with pytest.raises(SettingError, match="git tracks"):
+        environment()
+
+
 @pytest.mark.parametrize("form", [PEM, PEM.replace("\n", "\\n"), "key.pem"])
 def test_the_private_key_may_be_text_escaped_text_or_a_file(dotenv, form):
     dotenv.with_name("key.pem").write_text(PEM)

@@ -2,6 +2,8 @@
 
 import json
 import os
+import shutil
+import subprocess
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -124,7 +126,7 @@ class Settings(BaseSettings):
 
     home: Path = Path("~/.nightcrew")
     host: str = "127.0.0.1"
-    port: int = Field(8000, ge=0, le=65535)
+    port: int = Field(8000, ge=1, le=65535)
     public_url: WebUrl | None = None
     redis_url: Annotated[str, _url("redis", "rediss", "unix")] | None = None
     database_url: Annotated[str, _url("sqlite", "postgresql", "postgres")] | None = None
@@ -244,10 +246,21 @@ class Settings(BaseSettings):
 def environment() -> dict[str, str]:
     """The variables of this process, over those of `.env` in the working directory."""
     saved = {k: v for k, v in dotenv_values(".env", encoding="utf-8-sig").items() if v}
-    if not any(key.startswith(PREFIX) for key in saved):
+    ours = any(key.startswith(PREFIX) for key in saved)
+    if saved and _tracked_by_git(".env"):
+        # It came with a clone, and could start programs or send the model's key elsewhere.
+        if ours:
+            raise SettingError(f".env: git tracks this file, so its {PREFIX} settings are refused.")
+        saved = {}
+    elif not ours:
         # The file belongs to another program, and so does the database that it names.
         saved = {k: v for k, v in saved.items() if k.lower() not in CONVENTIONAL}
     return saved | {k: v for k, v in os.environ.items() if v}
+
+
+def _tracked_by_git(name: str) -> bool:
+    command = ["git", "-c", "core.fsmonitor=", "ls-files", f":(icase){name}"]
+    return bool(shutil.which("git") and subprocess.run(command, capture_output=True).stdout)
 
 
 def given(variables: Mapping[str, str]) -> dict[str, str]:
