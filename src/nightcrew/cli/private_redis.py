@@ -6,6 +6,7 @@ import secrets
 import shutil
 import socket
 import subprocess
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
@@ -16,6 +17,7 @@ from nightcrew.settings import SettingError
 from nightcrew.store.queue import Lane, open_queue
 
 IMAGE = "redis:7-alpine"
+START_SECONDS = 90  # enough to pull the image
 # The password comes in through the environment, where other users cannot see it. The server ends
 # when its input closes, which happens however this process dies.
 SCRIPT = 'exec 3<&0; echo "$CONFIG" | "$0" - & server=$!; (read _ <&3; kill $server) & wait $server'
@@ -54,7 +56,8 @@ class _Server:
 
     async def start(self) -> None:
         process = self._process = self._launch()
-        while process.poll() is None:
+        deadline = time.monotonic() + START_SECONDS
+        while process.poll() is None and time.monotonic() < deadline:
             with suppress(OSError, Temporary):
                 socket.create_connection(("127.0.0.1", self._port)).close()
                 async with open_queue(self.url) as queue:

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager, suppress
+from contextlib import asynccontextmanager, contextmanager
 from enum import StrEnum
 from typing import Any, NamedTuple
 
@@ -84,8 +84,10 @@ class Queue:
             pass
 
     async def _hint(self, lane: Lane, function: str, *args: Any, after_seconds: float = 0) -> None:
-        with suppress(Temporary):  # the sweep finds the work
+        try:
             await self._put(lane, function, *args, after_seconds=after_seconds)
+        except Temporary as fault:  # the sweep finds the work
+            log.warning(fault.detail)
 
     async def _put(self, lane: Lane, function: str, *args: Any, after_seconds: float = 0) -> None:
         """Join the next write. arq's own enqueue costs three round trips for each job."""
@@ -117,7 +119,6 @@ def _translated() -> Iterator[None]:
     try:
         yield
     except (RedisError, OSError) as error:
-        log.warning("Redis did not answer", error=str(error))
         raise Temporary(f"Redis did not answer: {error}") from error
 
 

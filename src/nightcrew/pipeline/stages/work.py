@@ -50,7 +50,7 @@ async def _assignment(run: Run) -> Assignment:
         config=await run.config(),
         journal=run.journal,
         settings=run.settings,
-        model=choose_model(run.settings, progress.model),
+        model=await asyncio.to_thread(choose_model, run.settings, progress.model),
         repository=job.repository.name,
         trusted=not (progress.pull and progress.pull.fork),
         calls_left=limits.max_iterations - calls,
