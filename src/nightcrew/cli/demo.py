@@ -23,7 +23,7 @@ from nightcrew.demo import sample, story
 from nightcrew.demo.model import ScriptedModel
 from nightcrew.demo.standin.sandboxed import add_workflow
 from nightcrew.demo.standin.server import StandIn
-from nightcrew.demo.standin.state import Repository
+from nightcrew.demo.standin.state import Refused, Repository
 from nightcrew.demo.window import Window
 from nightcrew.domain.environment import Environment
 from nightcrew.domain.events import Event
@@ -76,7 +76,10 @@ async def _demo(directory: Path, source: Path | None, task: str | None, stay: bo
         await (await ci.images()).ensure(Environment(), _show)  # a missing engine shows here
         github = await enter(StandIn(directory / "github"))
         name = "acme/project" if source else "acme/durations"
-        repository = await github.create_repository(name, source or sample.FILES)
+        try:
+            repository = await github.create_repository(name, source or sample.FILES)
+        except Refused as refusal:
+            raise click.UsageError(f"--repo has no HEAD to copy: {refusal.args[0]}") from None
         stack.push_async_callback(ci.forget, str(repository.id))
         if not source:
             add_workflow(repository, "checks", sample.CI_COMMAND, ci, Mirrors(directory / "ci"))
