@@ -129,6 +129,20 @@ async def test_an_unlisted_host_is_counted_and_not_even_looked_up(authority):
     assert proxy.gateway.blocked == {"other.example.com": 1}
 
 
+async def test_a_path_that_looks_like_both_an_audit_and_a_fetch_opens_no_host(
+    authority, upstream, origin
+):
+    rules = replace(RULES, hosts=frozenset())
+    async with Proxy(authority, upstream, rules) as proxy:
+        answer = await proxy.client.post(
+            f"{URL}/-/npm/v1/security/git-upload-pack",
+            headers={"content-type": "application/x-git-upload-pack-request"},
+            content=b"000dwant data",
+        )
+
+    assert (answer.status_code, origin.seen) == (403, [])
+
+
 async def test_only_https_on_its_port_leaves(proxy, origin):
     assert "only HTTPS" in (await proxy.get(f"http://{HOST}/")).text
     with pytest.raises(httpx.ProxyError, match="port 443"):

@@ -117,7 +117,9 @@ class Gateway:
     async def _admit(self, connection: Connection, request: Request) -> Request:
         """The request as it may go out."""
         host = request.host
-        if not self.rules.allows_host(host) and not rules.is_audit(request):
+        if rules.is_audit(request):
+            raise rules.upload()
+        if not self.rules.allows_host(host):
             if host in self.blocked or len(self.blocked) < RECORDED_HOSTS:
                 self.blocked[host] += 1
             raise rules.unlisted_host(host)
