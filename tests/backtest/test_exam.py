@@ -58,6 +58,10 @@ async def test_tests_that_cannot_judge_are_refused(examine):
     with pytest.raises(Unfit) as unfit:
         await examine(MEND | TEST, run="echo no database; false")
     assert (unfit.value.reason, unfit.value.detail) == (Skip.TESTS_FAIL, "no database")
+    with pytest.raises(Unfit) as unfit:
+        await examine(MEND | TEST | {"larger.py": past.function("larger", "b")})
+    assert unfit.value.reason is Skip.TESTS_FAIL
+    assert "test_larger" in unfit.value.detail
 
 
 async def test_a_test_that_was_red_by_chance_makes_no_task(

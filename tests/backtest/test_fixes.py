@@ -51,7 +51,8 @@ def test_a_diff_goes_and_prose_that_a_comment_repeats_stays():
 
 def test_new_names_are_found_in_other_languages():
     code = edit("func (p *P) Peek() {\nexport function trim(s) {\npub fn old() {\nMOST = 3", "old")
-    assert new_names(code, edit("Peek trim old MOST other")) == ["MOST", "Peek", "trim"]
+    code += edit("def __init__(self):")
+    assert new_names(code, edit("Peek trim old MOST __init__ other")) == ["MOST", "Peek", "trim"]
 
 
 @given(st.text(), st.text(), st.from_regex(r"[a-z]{6,20} = [a-z]{4,9}\(\d\)", fullmatch=True))

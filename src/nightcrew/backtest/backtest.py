@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager
 
 from nightcrew.backtest.exam import Exam
-from nightcrew.backtest.replay import Replay
+from nightcrew.backtest.replay import Replay, patiently
 from nightcrew.backtest.report import Attempt, Report, Skipped, Stop, Task, Verdict
 from nightcrew.backtest.selection import select
 from nightcrew.domain.errors import Halt
@@ -90,6 +90,7 @@ class Backtest:
             attempt.micros, attempt.published = job.usage.spent_micros, bool(job.progress.pushes)
         return job, tree
 
+    @patiently
     async def _judge(self, exam: Exam, attempt: Attempt, tree: str) -> None:
         workshop = await self._replay.workshop(exam.fix, self._emit)
         try:

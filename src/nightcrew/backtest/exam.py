@@ -86,8 +86,10 @@ async def _paper(subject: Subject, before: str) -> Paper:
         return await asyncio.gather(red, subject.on_tree(files, attempt))
 
     red, green = await both_sides(1)
-    if not (required := _passes(green, check) - _from_the_answer(red, green)):
-        raise Unfit(Skip.TESTS_FAIL, green.gist(green.failing))
+    required = _passes(green, check) - _from_the_answer(red, green)
+    broken = [case for case in green.failing if red.has_passed(case)]
+    if broken or not required:
+        raise Unfit(Skip.TESTS_FAIL, green.gist(broken or green.failing))
     if not red_to_green(red, green, check.name):
         return Paper(check, files, required, frozenset())
     red_again, green_again = await both_sides(2)

@@ -1,23 +1,24 @@
 """Gives a past task to the agent, through the same pipeline as any other job."""
 
-import asyncio
 import secrets
 from dataclasses import dataclass
 
+import stamina
+
 from nightcrew.backtest.fixes import Fix
+from nightcrew.domain.errors import Temporary
 from nightcrew.domain.events import Emit
 from nightcrew.domain.job import Job
 from nightcrew.domain.money import to_usd
 from nightcrew.domain.request import Actor, Orders, Repository, Request, Subject
 from nightcrew.domain.states import State
-from nightcrew.domain.steps import Rest, Wait
+from nightcrew.domain.steps import Rest
 from nightcrew.intake.commands import Verb
 from nightcrew.intake.letter import Ask, write_letter
-from nightcrew.pipeline.advance import advance
 from nightcrew.pipeline.credentials import registry_credentials
 from nightcrew.pipeline.forge import Position
 from nightcrew.pipeline.local_forge import LocalForge
-from nightcrew.pipeline.run import Run
+from nightcrew.pipeline.local_run import run_to_rest
 from nightcrew.repo.config import RepoConfig
 from nightcrew.repo.detect import plan_environment
 from nightcrew.repo.mirror import Mirror
@@ -25,6 +26,9 @@ from nightcrew.sandbox.sandboxes import Access, Sandboxes, Workshop
 from nightcrew.store.store import Store
 
 ASKER = Actor(login="the maintainer")
+
+# The pipeline repeats a job's stages. This is for the sandboxes that a backtest opens itself.
+patiently = stamina.retry(on=Temporary, attempts=LocalForge.patience, timeout=None, wait_initial=1)
 
 
 @dataclass(frozen=True)
@@ -65,13 +69,9 @@ class Replay:
         settings = self.sandboxes.settings
         forge = _PastForge(self.repository.name, self.mirror, settings, self.config)
         forge.parent = fix.parent
-        while True:
-            lease = await self.store.claims.seize(job.id, "local", settings)
-            step = await advance(Run(lease, self.store, forge, self.sandboxes))
-            if not isinstance(step, Wait):
-                checkpoint = await lease.journal.latest_checkpoint()
-                return checkpoint.tree if checkpoint else None
-            await asyncio.sleep(step.seconds)
+        run = await run_to_rest(self.store, self.sandboxes, forge, job.id)
+        checkpoint = await run.journal.latest_checkpoint()
+        return checkpoint.tree if checkpoint else None
 
 
 class _PastForge(LocalForge):

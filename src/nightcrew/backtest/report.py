@@ -23,7 +23,7 @@ class Skip(StrEnum):
     VAGUE = "the message says too little"
     SETUP_FAILED = "the parent could not be set up"
     NO_CHECK = "no check runs its tests"
-    TESTS_FAIL = "its tests do not pass on the commit itself"
+    TESTS_FAIL = "the commit itself breaks tests, or passes none"
     NOT_RED_TO_GREEN = "no test goes from red to green"
     FLAKY = "its tests give different results from run to run"
 

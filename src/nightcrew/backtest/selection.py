@@ -5,7 +5,7 @@ from contextlib import aclosing
 
 from nightcrew.backtest.exam import Exam, Unfit, set_exam
 from nightcrew.backtest.fixes import Fix, past_fixes
-from nightcrew.backtest.replay import Replay
+from nightcrew.backtest.replay import Replay, patiently
 from nightcrew.backtest.report import Skip, Skipped
 from nightcrew.domain.errors import Halt
 from nightcrew.domain.events import Emit, note
@@ -37,6 +37,7 @@ async def select(
                 yield found
 
 
+@patiently
 async def _try(replay: Replay, fix: Fix, emit: Emit) -> Exam | Skipped:
     await emit(note(f"Trying the tests of {fix.commit[:10]} {fix.title}"))
     try:

@@ -52,7 +52,8 @@ def new_names(code: Sequence[Edit], tests: Sequence[Edit]) -> list[str]:
     }
     used = {word for edit in tests for _, line in edit.added() for word in _WORD.findall(line)}
     known = {word for edit in code for word in _WORD.findall(edit.before)}
-    return sorted((defined & used) - known)[:MOST_NAMES]
+    new = (name for name in (defined & used) - known if not name.startswith("__"))
+    return sorted(new)[:MOST_NAMES]
 
 
 def statement(message: str, names: Sequence[str]) -> str:
