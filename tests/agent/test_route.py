@@ -83,6 +83,16 @@ async def test_what_a_provider_would_do_by_itself_is_refused(make_route, body):
     assert route.requests == []
 
 
+async def test_a_schema_that_would_grow_after_it_is_counted_is_refused(make_route):
+    twice = [{"$ref": "#/$defs/long"}] * 2
+    schema = {"$defs": {"long": {"description": "word " * 100}}, "anyOf": twice}
+    route = await make_route([say("Hi")])
+    tool = {"type": "function", "function": {"name": "bash", "parameters": schema}}
+    response = await post(route, tools=[tool])
+    assert (response.status, route.requests) == (400, [])
+    assert b"$ref" in response.body
+
+
 @pytest.mark.parametrize(
     ("limit", "reason"),
     [({"budget": 0.04}, Reason.COST_LIMIT), ({"calls": 1}, Reason.ITERATION_LIMIT)],

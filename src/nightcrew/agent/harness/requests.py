@@ -3,9 +3,10 @@
 Nothing else of it reaches a provider: not its model, its output cap, its headers or any option.
 """
 
+import json
 from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, field_validator
 from pydantic_ai.messages import (
     BinaryContent,
     ModelMessage,
@@ -87,6 +88,14 @@ class _Function(Value):
     name: str
     description: str | None = None
     parameters: dict[str, Any] = Field(default_factory=lambda: {"type": "object"})
+
+    @field_validator("parameters")
+    @classmethod
+    def _written_out(cls, schema: dict[str, Any]) -> dict[str, Any]:
+        """References are expanded for many models, after the call's size has been reserved."""
+        if '"$ref":' in json.dumps(schema):
+            raise ValueError("holds a reference")
+        return schema
 
 
 class _Tool(Value):

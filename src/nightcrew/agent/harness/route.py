@@ -92,12 +92,13 @@ class ModelRoute:
             if seen and known == seen and len(rest) > 1 and rest[0].role == "assistant":
                 rest = rest[1:]
             else:
-                self._thread, rest = Thread(), chat.messages
+                self._thread, self._tool_names, rest = Thread(), {}, chat.messages
             for message in rest:
                 self._thread.add(message.convert(self._tool_names))
         except ValidationError as error:
             field = ".".join(map(str, error.errors()[0]["loc"][:3])) or "The body"
-            raise Refusal(f"{field}: only messages and function tools are allowed.", 400) from None
+            allowed = "only messages, and function tools without $ref, are allowed"
+            raise Refusal(f"{field}: {allowed}.", 400) from None
         except ValueError:
             raise Refusal("An image is not valid base64.", 400) from None
         return chat
