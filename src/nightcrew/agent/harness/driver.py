@@ -19,7 +19,15 @@ from nightcrew.agent.briefing import Briefing
 from nightcrew.agent.caller import Caller
 from nightcrew.agent.desk import Desk
 from nightcrew.agent.harness import pi, route
-from nightcrew.agent.harness.protocol import Ended, Harness, Launch, Settled, Started, Starter
+from nightcrew.agent.harness.protocol import (
+    SHOWN_SIZE,
+    Ended,
+    Harness,
+    Launch,
+    Settled,
+    Started,
+    Starter,
+)
 from nightcrew.agent.repetition import Repetition
 from nightcrew.agent.scrub import scrub, scrub_json
 from nightcrew.agent.wording import page, word
@@ -34,7 +42,6 @@ HARNESSES: dict[str, Starter] = {"pi": pi.start}
 POLL_SECONDS = 0.1
 MOST_MEMORY_BYTES = 15_000_000
 MOST_CALLS_IN_A_STEP = 200
-EVENT_CHARACTERS = 60_000
 
 
 class Saved(Value):
@@ -161,17 +168,14 @@ class Driver:
         if self._calls_in_step > MOST_CALLS_IN_A_STEP:  # what comes from a sandbox may be forged
             raise Halt(Reason.RESOURCE_LIMIT, f"The {self._name} harness reported too many calls.")
         self._calls[call.id] = (call, time.monotonic())
-        shown = call.arguments if len(str(call.arguments)) <= EVENT_CHARACTERS else {}
-        await self._journal.emit(activity.called(call.id[:200], call.tool[:200], shown))
+        await self._journal.emit(activity.called(call.id, call.tool, call.arguments))
 
     async def _ended(self, end: Ended) -> None:
         call, began = self._calls.pop(end.id)
-        text = (await asyncio.to_thread(scrub, end.text))[-EVENT_CHARACTERS:]
+        text = (await asyncio.to_thread(scrub, end.text))[-SHOWN_SIZE:]
         seconds = time.monotonic() - began
         await self._journal.emit(
-            activity.returned(
-                end.id[:200], call.tool[:200], text, failed=end.failed, seconds=seconds
-            )
+            activity.returned(end.id, call.tool, text, failed=end.failed, seconds=seconds)
         )
         (await self._desk.box()).count_blocked(str(call.arguments), text, failed=end.failed)
         self._notices += self._repetition.see((call.tool, str(call.arguments), text))
@@ -186,7 +190,7 @@ class Driver:
             raise
         finally:
             await saving
-        self._calls_in_step = 0
+        self._calls, self._calls_in_step = {}, 0
         if not self.route.outcome:
             self._notices += self._allowance.warnings()
         await self._deliver()

@@ -10,7 +10,15 @@ import orjson
 from pydantic import Field, JsonValue, ValidationError
 from pydantic.alias_generators import to_camel
 
-from nightcrew.agent.harness.protocol import Ended, Launch, Memory, Settled, Started
+from nightcrew.agent.harness.protocol import (
+    NAME_CHARACTERS,
+    SHOWN_SIZE,
+    Ended,
+    Launch,
+    Memory,
+    Settled,
+    Started,
+)
 from nightcrew.agent.scrub import scrub
 from nightcrew.domain.errors import Halt
 from nightcrew.domain.request import Image
@@ -71,7 +79,7 @@ class Pi:
     def __init__(self, process: Process, cursor: str | None) -> None:
         self._process = process
         self._cursor = cursor
-        self._entries: asyncio.Queue[list[_Entry]] = asyncio.Queue()
+        self._entries: asyncio.Queue[list[_Entry]] = asyncio.Queue(1)
 
     async def tell(self, text: str, images: Sequence[Image]) -> None:
         pictures = [
@@ -93,13 +101,17 @@ class Pi:
                 continue  # a kind of record that is not needed, and shaped otherwise
             if record.type == "response" and record.error:
                 raise _broken(f"refused the command {record.command[:40]}", record.error)
+            call_id = record.tool_call_id[:NAME_CHARACTERS]
             if record.command == "get_entries":
+                if self._entries.full():
+                    raise _broken("gave answers that were not asked for", "")
                 self._entries.put_nowait(record.data.entries)
             elif record.type == "tool_execution_start":
-                yield Started(record.tool_call_id, record.tool_name, record.args)
+                arguments = record.args if len(line) <= SHOWN_SIZE else {}
+                yield Started(call_id, record.tool_name[:NAME_CHARACTERS], arguments)
             elif record.type == "tool_execution_end":
                 text = "\n".join(part.text for part in record.result.content)
-                yield Ended(record.tool_call_id, text, record.is_error)
+                yield Ended(call_id, text, record.is_error)
             elif record.type == "message_end":
                 error = record.message.error
             elif record.type == "agent_settled":

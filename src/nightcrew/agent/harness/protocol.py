@@ -10,6 +10,9 @@ from pydantic import JsonValue
 from nightcrew.domain.request import Image
 from nightcrew.sandbox.workspace import Workspace
 
+NAME_CHARACTERS = 200
+SHOWN_SIZE = 60_000  # of a call's arguments, or of its result
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -22,6 +25,8 @@ class Launch:
 
 
 class Started(NamedTuple):
+    """Kept until the call ends, so the harness's module cuts it to the sizes above."""
+
     id: str
     tool: str
     arguments: dict[str, JsonValue]
