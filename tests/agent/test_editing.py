@@ -131,3 +131,16 @@ def test_a_heading_chooses_between_equal_places_and_a_guess_is_refused():
         patched(text, hunk.format(""))
     with pytest.raises(Mistake, match="2 places"):
         patched(text, hunk.format(" def h():"))
+
+
+@pytest.mark.parametrize(
+    "patch",
+    [
+        '--- "a/f\\"\n+++ "b/f\\"\n@@ -1 +1 @@\n-a\n+b\n',
+        f"--- f\n+++ f\n@@ -{'9' * 5000} +1 @@\n-a\n+b\n",
+    ],
+    ids=["backslash", "number"],
+)
+def test_an_odd_header_goes_back_to_the_model(patch):
+    with pytest.raises(Mistake):
+        patched("c\n", patch)

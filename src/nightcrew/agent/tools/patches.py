@@ -12,7 +12,8 @@ from nightcrew.agent.tools.result import Mistake
 
 _ACTION = re.compile(r"\*\*\* (Add File|Update File|Delete File|Move to): (.+)")
 _GIT = re.compile(r'diff --git ("a/.+"|a/.+?) ("b/.+"|b/.+)')
-_NUMBERS = re.compile(r"@@ -(\d+)(?:,\d+)? \+\d+(?:,\d+)? @@")
+_QUOTED = re.compile(r'"((?:[^\\]|\\.)*)"')  # git quotes odd names as C does
+_NUMBERS = re.compile(r"@@ -(\d{1,9})(?:,\d+)? \+\d+(?:,\d+)? @@")
 
 
 @dataclass
@@ -125,8 +126,8 @@ def _add_line(hunk: Hunk, line: str) -> None:
 
 def _path(name: str, prefix: str) -> str | None:
     name = name.partition("\t")[0].strip()
-    if name.startswith('"'):  # git quotes odd names as C does
-        name = codecs.escape_decode(name.strip('"').encode(), "replace")[0].decode(errors="replace")
+    if quoted := _QUOTED.fullmatch(name):
+        name = codecs.escape_decode(quoted[1].encode(), "replace")[0].decode(errors="replace")
     return None if name == "/dev/null" else name.removeprefix(prefix)
 
 
