@@ -52,6 +52,9 @@ async def docs():
             calls.append(request.headers["authorization"])
             text = f"{params['arguments']['query']} found with {calls[-1]}"
             body = {"result": {"content": [{"type": "text", "text": text}]}}
+        elif method == "tools/call" and params["arguments"]:
+            token = request.headers["authorization"].removeprefix("Bearer ")
+            body["error"]["message"] = f"{token} has expired"
         return JSONResponse({"jsonrpc": "2.0", "id": asked["id"], **body})
 
     async with serving(Starlette(routes=[Route("/", serve, methods=["POST"])])) as url:
@@ -82,6 +85,13 @@ async def test_granted_tools_work_and_are_never_redone(make_job, docs):
     await job.work()
     assert await job.file("a") == b""
     assert calls == ["Bearer docs-secret"]
+
+
+async def test_a_token_is_masked_without_its_scheme_too(make_job, docs):
+    script = [call("docs__broken", query="add"), say(".")]
+    job = await make_job(script, NIGHTCREW_MCP_SERVERS=json.dumps([docs[0]]))
+    await job.work()
+    assert job.model.requests[1].news == "Error: The server failed: [redacted] has expired"
 
 
 @pytest.mark.parametrize("who", [{"trusted": False}, {"repository": "other/widgets"}])

@@ -19,6 +19,7 @@ from nightcrew.agent.held import held
 from nightcrew.agent.scrub import scrub
 from nightcrew.agent.tools.result import Mistake, Result
 from nightcrew.domain.events import Emit, note
+from nightcrew.redact import remember
 from nightcrew.settings import McpServer
 
 CONNECT_SECONDS = 30
@@ -70,6 +71,8 @@ async def _session(server: McpServer) -> AsyncIterator[list[RemoteTool]]:
     async with AsyncExitStack() as stack:
         if server.url:
             headers = {name: value.get_secret_value() for name, value in server.headers.items()}
+            # A server may repeat a token without its `Bearer`.
+            remember(value.rpartition(" ")[2] for value in headers.values())
             http = httpx2.AsyncClient(headers=headers, timeout=CALL_SECONDS)
             await stack.enter_async_context(http)
             transport = streamable_http_client(server.url, http_client=http)
