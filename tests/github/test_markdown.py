@@ -31,6 +31,12 @@ def assert_harmless(text):
     assert not has_command(text)
 
 
+def test_quoted_output_does_nothing_in_a_squash_merge_and_a_patch_stays_whole():
+    text = "Fixes #99 [skip ci]\n/agent/work/a.py"
+    assert fence(text) == f"```\nF{BREAK}ixes #99 [{BREAK}skip ci]\n/agent/work/a.py\n```"
+    assert fence(text, "diff") == f"```diff\n{text}\n```"
+
+
 @settings(max_examples=300)
 @given(hostile)
 def test_prose_does_nothing_and_swallows_nothing(text):

@@ -27,10 +27,10 @@ _DIRECTIVE = re.compile(
     r"(?<![a-z])([cfr])(?=(?:los(?:e|es|ed)|ix(?:es|ed)?|esolve[sd]?)[\W_]{0,40}?"
     r"(?:(?:[\w.-]{1,100}/[\w.-]{1,100})?#\d|gh-\d|https?:))"
     r"|(\[)(?=(?:skip|no|ci|actions)[ _-](?:ci|skip|actions)\\?\])"
-    r"|\b(s)(?=kip-checks\s*:)"
-    r"|^([ \t]*/)(?=agent\b)",
-    re.IGNORECASE | re.MULTILINE,
+    r"|\b(s)(?=kip-checks\s*:)",
+    re.IGNORECASE,
 )
+_COMMAND = re.compile(r"^([ \t]*/)(?=agent\b)", re.IGNORECASE | re.MULTILINE)
 _TRAILER = re.compile(r"^([ \t]*[a-z])(?=[a-z-]*-by\s*:)", re.IGNORECASE | re.MULTILINE)
 _SYNTAX = re.compile(
     r"[\\`*~]|(?<![^\W_])_|_(?![^\W_])|(?<=!)\[|(?<=\])[(:]|!$|&(?=#?\w+;)",
@@ -63,8 +63,13 @@ def code(text: str) -> str:
 
 
 def fence(text: str, language: str = "") -> str:
-    """A block of output or a patch, unchanged but for secrets. Put it at the start of a line."""
-    return code_block(_clean(text), language)
+    """A block, to be put at the start of a line.
+
+    With a language it is there to be copied, as a patch is, and loses only its secrets. Without
+    one it is a program's output, which a squash merge may turn into a commit message.
+    """
+    text = _clean(text)
+    return code_block(text if language else _break_after(_DIRECTIVE, text), language)
 
 
 def plain(text: str, *, limit: int | None = None, lines: bool = False) -> str:
@@ -115,7 +120,7 @@ def _break_after(pattern: re.Pattern[str], text: str) -> str:
 
 def _disarm(text: str) -> str:
     """Also applied inside code, since a squash merge turns a description into a commit message."""
-    return _break_after(_DIRECTIVE, text)
+    return _break_after(_COMMAND, _break_after(_DIRECTIVE, text))
 
 
 class _Inert(Renderer):
