@@ -156,6 +156,7 @@ SECRETIVE = {
     "POOL_SIZE": "2",
     "MODEL_API_KEY": "hunter2",
     "MODEL_BASE_URL": "https://user:hunter2@model.example",
+    "REDIS_URL": "redis://127.0.0.1:1/0?password=hunter2",
     "MCP_SERVERS": '[{"name": "m", "repositories": ["*"], "command": ["run", "hunter2"]}]',
 }
 

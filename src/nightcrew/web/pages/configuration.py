@@ -77,7 +77,7 @@ async def _server(visit: Visit, form: dict[str, str], error: Refusal | None = No
     )
     sources = dict.fromkeys(stored, "dashboard") | dict.fromkeys(fixed, "environment")
     rows = [
-        Row(variable(name), _shown(value), sources.get(name, "default"))
+        Row(variable(name), _setting(name, value), sources.get(name, "default"))
         for name, value in visit.settings
         if name != "provider_keys"
     ]
@@ -136,6 +136,12 @@ def _effective_limits(config: RepoConfig, settings: Settings) -> Iterator[Row]:
         if name in config.limits.model_fields_set:
             source = "operator's ceiling" if name in capped else "agent.yml"
         yield Row(f"limits.{name}", _shown(value), source)
+
+
+def _setting(name: str, value: object) -> str:
+    if value and name in ("redis_url", "database_url"):  # a password has many places in these
+        return f"{str(value).partition('://')[0]}://…"
+    return _shown(value)
 
 
 def _shown(value: object) -> str:
