@@ -128,6 +128,10 @@ def test_a_long_body_keeps_its_fence_its_details_and_its_tail(filling):
         "<div>\n<!--\n\nSECRET\n\n-->",
         '<div title="\n\nSECRET',
         "[//]: # (SECRET)",
+        "[^1]: a SECRET b",
+        "a\n[^1]: b c\nSECRET\n\n    SECRET\n[^2]: d SECRET",
+        "> - [^1]: a SECRET b",
+        "[^1]: a b\n```\n\n```\n<!-- SECRET -->",
         "![SECRET](http://e.example/a.png)",
         '[a](http://e.example "SECRET")',
         "[](http://e.example/SECRET)",
@@ -149,3 +153,4 @@ def test_what_a_reader_can_see_is_kept():
     text = "In `__init__.py`, a < b & **c**:\n\n```html\n<!-- x -->\n```\n\n- [a](http://e.example)"
     assert visible(text) == text
     assert visible("<details><summary>Log</summary>\n\nboom\n\n</details>") == "Log\n\nboom"
+    assert visible("[^1]: a b\n\nAfter\n\n    [^2]: code") == "After\n\n```\n[^2]: code\n```"

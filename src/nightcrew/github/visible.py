@@ -4,13 +4,12 @@ import html
 import re
 
 from markdown_it import MarkdownIt
+from markdown_it.rules_block import StateBlock
 from markdown_it.tree import SyntaxTreeNode as Node
 
 from nightcrew.github.render import Renderer, tree
 
-# Emphasis hides nothing, so its marks can stay as they were typed.
-_PARSER = MarkdownIt("commonmark").enable("table").disable("emphasis")
-
+_FOOTNOTE = re.compile(r"\[\^[^\] \t\n]+\]:")
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u061c\u180e\u200b\u200e\u200f\u202a-\u202e"
     "\u2060-\u206f\ud800-\udfff\ufeff\U000e0000-\U000e0fff]"
@@ -24,6 +23,28 @@ _TAG = re.compile(
     re.DOTALL,
 )
 _QUOTING = ("pre", "code", "blockquote")
+
+
+def _skip_footnote(state: StateBlock, start: int, end: int, silent: bool) -> bool:
+    """A block rule. GitHub does not show a footnote that nothing refers to, so none is kept."""
+    first = state.bMarks[start] + state.tShift[start]
+    if state.is_code_block(start) or not _FOOTNOTE.match(state.src, first):
+        return False
+    openers = state.md.block.ruler.getRules("paragraph")
+
+    def ends(line: int) -> bool:
+        if state.isEmpty(line) or state.is_code_block(line):
+            return False
+        return state.isEmpty(line - 1) or any(opens(state, line, end, True) for opens in openers)
+
+    if not silent:
+        state.line = next(filter(ends, range(start + 1, end)), end)
+    return True
+
+
+# Emphasis hides nothing, so its marks can stay as they were typed.
+_PARSER = MarkdownIt("commonmark").enable("table").disable("emphasis")
+_PARSER.block.ruler.before("reference", "footnote", _skip_footnote, {"alt": ["paragraph"]})
 
 
 def visible(markdown: str) -> str:
