@@ -34,6 +34,13 @@ class _File(Model):
     content: str = ""  # empty for a file over 1 MB
 
 
+async def small_file(client: Client, repository: Repository, path: str) -> bytes | None:
+    """A file of the default branch, without a clone."""
+    url = f"/repos/{repository.name}/contents/{quote(path)}"
+    found = await unless_missing(client.get(_File, url))
+    return base64.b64decode(found.content) if found else None
+
+
 class RepositoryApi:
     def __init__(
         self, app: "GitHubApp", repository: Repository, client: Client, token: InstallationToken
@@ -81,9 +88,7 @@ class RepositoryApi:
         return Remote(f"{self.app.web_url}/{name}.git", await self._token.renew())
 
     async def file(self, path: str) -> bytes | None:
-        """A small file of the default branch, without a clone."""
-        found = await unless_missing(self._client.get(_File, f"contents/{quote(path)}"))
-        return base64.b64decode(found.content) if found else None
+        return await small_file(self._client, self.repository, path)
 
     async def role(self, login: str, user_id: int | None = None) -> Role:
         """On a public repository, a stranger has `READ`.

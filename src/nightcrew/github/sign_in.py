@@ -10,10 +10,11 @@ from pydantic import Field
 
 from nightcrew.domain.request import Actor, Repository
 from nightcrew.github.app import GitHubApp
-from nightcrew.github.client import Client, unless_missing
+from nightcrew.github.client import Client
 from nightcrew.github.errors import GitHubError
 from nightcrew.github.models import Installation, Model, RepositoryInfo, Role, User
 from nightcrew.github.quota import Quota
+from nightcrew.github.repository import small_file
 from nightcrew.github.transport import Call
 from nightcrew.settings import Settings
 
@@ -46,10 +47,6 @@ class _Reachable(RepositoryInfo):
     def role(self) -> Role:
         held = (role for name, role in _ROLES.items() if self.permissions.get(name))
         return max(held, default=Role.READ)
-
-
-class _File(Model):
-    content: str = ""
 
 
 def authorize_url(settings: Settings, redirect_uri: str, state: str, verifier: str) -> str:
@@ -108,10 +105,7 @@ class SignedIn:
         return [reach for found in lists for reach in found]
 
     async def file(self, repository: Repository, path: str) -> bytes | None:
-        """A file of up to 1 MB on the default branch."""
-        url = f"/repos/{repository.name}/contents/{path}"
-        found = await unless_missing(self._client.get(_File, url))
-        return base64.b64decode(found.content) if found else None
+        return await small_file(self._client, repository, path)
 
     async def _within(self, installation_id: int) -> list[Reach]:
         path = f"/user/installations/{installation_id}/repositories"
