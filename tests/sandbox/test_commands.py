@@ -89,14 +89,13 @@ async def test_the_sandbox_has_no_privilege_and_no_interface(box):
 
 async def test_a_spawned_process_speaks_in_lines(box):
     long = b"x" * 2_000_000
-    script = 'echo "$GREETING"; cat; echo trouble >&2; printf unfinished; exit 4'
+    script = 'echo "$GREETING"; head -n 1; echo trouble >&2; printf unfinished; exit 4'
     async with await box.spawn(["bash", "-c", script], {"GREETING": "hello"}) as process:
         lines = process.lines()
         assert await anext(lines) == b"hello"
         sending = asyncio.create_task(process.send(long))
         assert await anext(lines) == long
         await sending
-        process.close_stdin()
         assert [line async for line in lines] == [b"unfinished"]
     assert (process.exit_code, process.errors) == (4, "trouble")
 

@@ -107,9 +107,6 @@ class Process:
             exited = self._pipe.reply(self._stream, _Exited)
             self.exit_code, self.errors = exited.exit_code, exited.errors
 
-    def close_stdin(self) -> None:
-        self._stream.end()
-
     def kill(self) -> None:
         self._stream.cancel()
 
