@@ -1,5 +1,6 @@
 import io
 import secrets
+import tracemalloc
 
 import docker
 import pytest
@@ -46,3 +47,15 @@ async def test_a_service_answers_on_the_loopback_or_its_failure_is_shown(
         await make_workshop(services=(Service(name="web", image=image),))
     assert halt.value.reason is Reason.SETUP_FAILED
     assert "GREETING: is not set" in halt.value.output
+
+
+async def test_what_a_ready_command_prints_stays_out_of_the_worker(image, make_workshop):
+    ready = "head -c 50000000 /dev/zero; test -e /tmp/asked || ! touch /tmp/asked"
+    web = Service(name="web", image=image, env={"GREETING": "hi"}, ready=ready)
+    tracemalloc.start()
+    try:
+        await make_workshop(services=(web,))
+        _, peak = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+    assert peak < 25_000_000

@@ -62,8 +62,10 @@ class Sidecar:
     async def _says_ready(self) -> bool:
         if not (command := self._service.ready):
             return True
+        # Its output would be held in the worker's memory, however much there is.
+        argv = ["sh", "-c", 'sh -c "$0" >/dev/null 2>&1; exit $?', command]
         try:
-            status, _ = await self._containers.engine.execute(self._name, ["sh", "-c", command])
+            status, _ = await self._containers.engine.execute(self._name, argv)
         except Temporary:  # as when it has just stopped
             return False
         return status == 0
