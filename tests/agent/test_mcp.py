@@ -101,6 +101,14 @@ async def test_forks_and_other_repositories_get_no_server(make_job, docs, who):
     assert offered(job.model.requests[0]) == []
 
 
+async def test_a_list_of_tools_without_end_is_cut_short(make_job):
+    endless = PROGRAM.replace('"tools/list": {', '"tools/list": {"nextCursor": "again", ')
+    server = {"name": "env", "command": [sys.executable, "-c", endless], "repositories": ["*"]}
+    job = await make_job([say(".")], NIGHTCREW_MCP_SERVERS=json.dumps([server]))
+    await job.work()
+    assert offered(job.model.requests[0]) == ["env__names"]
+
+
 async def test_a_program_gets_only_its_own_variables_and_a_dead_one_is_left_out(
     make_job, monkeypatch
 ):

@@ -25,6 +25,7 @@ from nightcrew.settings import McpServer
 CONNECT_SECONDS = 30
 CALL_SECONDS = 120
 MOST_TOOLS = 60
+MOST_PAGES = 50
 RESULT_CHARACTERS = 20_000
 
 
@@ -87,14 +88,21 @@ async def _session(server: McpServer) -> AsyncIterator[list[RemoteTool]]:
         else:
             raise ValueError("it has neither a url nor a command")
         client = await stack.enter_async_context(Client(transport))
-        page = await client.list_tools()
-        listed = list(page.tools)
-        while page.next_cursor:
-            page = await client.list_tools(cursor=page.next_cursor)
-            listed += page.tools
-        wanted = [tool for tool in listed if not server.tools or tool.name in server.tools]
+        listed = await _list_tools(client)
         # A fixed order keeps each request a continuation of the last.
-        yield [_offer(server, client, tool) for tool in sorted(wanted, key=lambda t: t.name)]
+        wanted = sorted(name for name in listed if not server.tools or name in server.tools)
+        yield [_offer(server, client, listed[name]) for name in wanted]
+
+
+async def _list_tools(client: Client) -> dict[str, types.Tool]:
+    listed: dict[str, types.Tool] = {}
+    cursor = None
+    for _ in range(MOST_PAGES):
+        page = await client.list_tools(cursor=cursor)
+        listed |= {tool.name: tool for tool in page.tools}
+        if not (cursor := page.next_cursor):
+            break
+    return listed
 
 
 def _offer(server: McpServer, client: Client, tool: types.Tool) -> RemoteTool:
