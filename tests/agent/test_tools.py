@@ -38,6 +38,16 @@ async def test_commands_are_bounded_and_the_job_goes_on(results):
     assert failed == "red\n[Exit code 3.]"
 
 
+async def test_passing_tests_are_folded_only_in_output_that_is_saved(results):
+    few, many = await results(
+        run("seq -f 'test_%g PASSED' 9"),
+        run("seq -f 'test_%g PASSED' 900; echo 'test_x FAILED'; seq -f 'ok %g' 9; echo 1 failed"),
+    )
+    assert few.count("PASSED") == 9
+    assert many.count("PASSED") == 4
+    assert "test_900 PASSED\ntest_x FAILED\nok 1\n[7 more lines of passing tests]\nok 9\n" in many
+
+
 async def test_what_the_agent_does_to_its_git_has_no_effect_outside(results, tmp_path):
     marker = tmp_path / "ran"
     sabotage = (

@@ -1,6 +1,9 @@
 """The tools that run a command in the sandbox."""
 
 import posixpath
+import re
+from collections.abc import Iterator
+from itertools import groupby
 from shlex import quote
 from typing import ClassVar
 
@@ -17,6 +20,10 @@ LONGEST_SECONDS = 1800
 MOST_MATCHES = 80
 MOST_ENTRIES = 300
 LINE_CHARACTERS = 240
+MOST_PASSES = 4  # in a row, in output that is shortened anyway
+
+# A test that passed, as pytest, unittest, Cargo, Go, Jest, Mocha and TAP report one.
+_PASS = re.compile(r"\bPASSED\b| \.\.\. ok$|^\s*(--- PASS:|=== RUN |[✓✔] |ok \d)")
 
 # Sets $path to the real path, $root to the folder that holds it, and goes there.
 _CONFINED = f"""
@@ -44,6 +51,7 @@ class RunCommand(Tool):
         done = await box.run(self.command, timeout_seconds=seconds, keep_bytes=OUTPUT_BYTES)
         lines = [done.output.strip("\n")]
         if done.log_path:
+            lines = [*_without_passes(lines[0].split("\n"))]
             lines.append(f"[Shortened. The output is saved in {done.log_path}.]")
         if done.killed_for:
             lines.append(f"[Killed: it passed the sandbox's limit on {done.killed_for}.]")
@@ -84,6 +92,15 @@ class ListDirectory(Tool):
     async def run(self, box: Workspace) -> Result:
         found = await _lines(box, self.path, 'ls -1Ap "$path"', MOST_ENTRIES)
         return Result(found or "[The directory is empty.]", mentions=self.path)
+
+
+def _without_passes(lines: list[str]) -> Iterator[str]:
+    """Every later call pays for these lines again, and they tell the model nothing."""
+    for passed, group in groupby(lines, lambda line: bool(_PASS.search(line))):
+        run = list(group)
+        if passed and len(run) > MOST_PASSES:
+            run[1:-1] = [f"[{len(run) - 2} more lines of passing tests]"]
+        yield from run
 
 
 async def _lines(box: Workspace, path: str, command: str, most: int) -> str:
