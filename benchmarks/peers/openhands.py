@@ -8,6 +8,9 @@ from benchmarks.peers.install import PROGRAMS
 from benchmarks.peers.peer import ResidentPeer
 from nightcrew.demo.model import call
 
+# Fixed, because the server fails with any key whose digest has a + or a / in base 64.
+STORAGE_KEY = "benchmark"
+
 
 class OpenHands(ResidentPeer):
     name = "OpenHands"
@@ -33,7 +36,9 @@ class OpenHands(ResidentPeer):
         port, secret = processes.free_port(), secrets.token_hex(16)
         lean = dict.fromkeys(("OH_ENABLE_VSCODE", "OH_ENABLE_BROWSER", "OH_PRELOAD_TOOLS"), "false")
         argv = [
-            *self._inside(checkout, OH_SESSION_API_KEYS_0=secret, **lean),
+            *self._inside(
+                checkout, OH_SESSION_API_KEYS_0=secret, OH_SECRET_KEY=STORAGE_KEY, **lean
+            ),
             *("--workdir", "/tmp", self._image, self._folder / "bin/python"),
             *("-m", "openhands.agent_server", "--host", "127.0.0.1", "--port", port),
         ]

@@ -40,7 +40,7 @@ def test_wrapping(words):
     print(f"wrapping {words} words")
     if words % 40 == 0:
         warnings.warn(f"{words} words will need a pager", DeprecationWarning)
-    text = wrap_text("word " * (words % 20) + "x" * 79 * (words == 173), WIDTH + (words == 173))
+    text = wrap_text("x" * 79 if words == 173 else "word " * (1 + words % 15), WIDTH + 1)
     assert max(map(len, text.splitlines())) <= 78, "a line is too wide"
 """
 SEARCHES = (
