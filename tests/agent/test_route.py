@@ -93,6 +93,14 @@ async def test_a_schema_that_would_grow_after_it_is_counted_is_refused(make_rout
     assert b"$ref" in response.body
 
 
+async def test_a_tool_is_reserved_for_at_its_normalised_size(make_route):
+    route = await make_route([say("Hi")], budget=0.2)
+    function = {"name": "bash", "description": "\ufdfa" * 5000}  # 3 bytes that normalise to 33
+    await post(route, tools=[{"type": "function", "function": function}])
+    assert route.requests == []
+    assert route.failure.reason is Reason.COST_LIMIT
+
+
 @pytest.mark.parametrize(
     ("limit", "reason"),
     [({"budget": 0.04}, Reason.COST_LIMIT), ({"calls": 1}, Reason.ITERATION_LIMIT)],

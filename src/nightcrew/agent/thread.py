@@ -51,7 +51,7 @@ class Toolset:
     @property
     def most_tokens(self) -> int:
         # Chat templates spell schemas out again, with spaces and wrappers of their own.
-        return PREAMBLE_TOKENS + len(self.encoded) * 3 // 2 + PART_TOKENS * len(self.definitions)
+        return PREAMBLE_TOKENS + _bytes(self.encoded) * 3 // 2 + PART_TOKENS * len(self.definitions)
 
 
 @dataclass(frozen=True)
@@ -121,7 +121,7 @@ def size_of(message: ModelMessage) -> Size:
     written = message.usage.output_tokens if isinstance(message, ModelResponse) else 0
     pieces = [piece for part in message.parts for piece in _pieces(part, counted=written > 0)]
     images = sum(isinstance(piece, BinaryContent) for piece in pieces)
-    text = sum(_bytes(piece) for piece in pieces if not isinstance(piece, BinaryContent))
+    text = sum(_bytes(orjson.dumps(p)) for p in pieces if not isinstance(p, BinaryContent))
     # Reasoning can come back as input without ever being shown as text, so both are counted.
     most = written + text + PART_TOKENS * len(message.parts)
     return Size(most, (written or text // BYTES_PER_TOKEN) + images * LIKELY_IMAGE_TOKENS, images)
@@ -136,9 +136,8 @@ def _pieces(part: object, *, counted: bool) -> Iterator[object]:
     yield from content if isinstance(content, list) else [content]
 
 
-def _bytes(piece: object) -> int:
+def _bytes(encoded: bytes) -> int:
     """Some providers show text to the model as JSON, and some normalise it first."""
-    encoded = orjson.dumps(piece)
     if encoded.isascii():
         return len(encoded)
     return max(len(encoded), len(unicodedata.normalize("NFKC", encoded.decode()).encode()))
