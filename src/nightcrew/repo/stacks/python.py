@@ -160,7 +160,8 @@ PYTHON = Stack(
             # --inexact keeps pip, pytest and what other projects of the repository installed.
             Rule("uv sync --inexact --all-packages{frozen}{extras}{groups}", _UV),
             Rule("uv tool install poetry && poetry install{poetry_extras}{poetry_groups}", _POETRY),
-            Rule("uv tool install pdm && pdm install --group=:all", _PDM),
+            # PDM 2.29 allows hishel 2 and then fails with it.
+            Rule("uv tool install pdm --with 'hishel<2' && pdm install --group=:all", _PDM),
             Rule("uv tool install pipenv && pipenv install --dev", _PIPENV),
             # Editable, so that the snapshot holds no copy of the code that could go stale.
             Rule("pip install -e {editable}{groups}", _PACKAGE),
