@@ -64,6 +64,14 @@ async def test_a_job_goes_only_to_a_worker_that_serves_its_profile(store, lease)
     assert (await store.claims.next("large", large)).job.id == lease.job.id
 
 
+async def test_a_job_whose_profile_has_long_had_no_worker_is_let_go(store, lease):
+    lease.job.progress.profile = "gone"
+    await lease.save(lease.job.progress, Wait(State.QUEUED, Stage.PREPARE, "Moving.", -3600))
+    await lease.release(sandbox_seconds=0, network_bytes=0)
+    await store.claims.unpin({"default"})
+    assert (await store.claims.next("small", SETTINGS)).job.id == lease.job.id
+
+
 async def test_a_ci_webhook_brings_the_poll_forward_and_takes_no_worker(store, lease):
     job = lease.job
     job.progress.watch = Watch(commit="abc", parent="", since=0)

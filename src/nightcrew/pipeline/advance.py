@@ -58,8 +58,15 @@ async def advance(run: Run) -> Step | None:
 async def _run_stages(run: Run) -> Step:
     while True:
         stage, started = run.job.stage, time.monotonic()
-        step = await _run_stage(run)
-        await run.save(step)
+        try:
+            await run.save(step := await _run_stage(run))
+        except (Superseded, Temporary):
+            raise
+        except Exception as error:
+            log.exception("A stage failed")
+            await run.roll_back()  # what the stage left may be the very thing that cannot be saved
+            detail = f"Nightcrew met an error of its own ({type(error).__name__}); see its log."
+            await run.save(step := Rest.because(Reason.INTERNAL_ERROR, detail))
         log.info(step.detail, stage=str(stage), seconds=round(time.monotonic() - started, 3))
         if not isinstance(step, Go):
             return step
@@ -75,12 +82,6 @@ async def _run_stage(run: Run) -> Step:
         return Rest.because(halt.reason, halt.detail)
     except Temporary as fault:
         return await _back_off(run, fault)
-    except Superseded:
-        raise
-    except Exception as error:
-        log.exception("A stage failed")
-        detail = f"Nightcrew met an error of its own ({type(error).__name__}); its log has more."
-        return Rest.because(Reason.INTERNAL_ERROR, detail)
 
 
 async def _back_off(run: Run, fault: Temporary) -> Step:

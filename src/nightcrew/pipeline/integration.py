@@ -37,7 +37,9 @@ async def scratch_commit(mirror: Mirror, tree: str, *parents: str) -> str:
 
 async def integrate(run: Run, position: Position) -> Moves:
     progress, mirror = run.progress, run.mirror
-    old_start, old_merging = progress.start, progress.merging
+    old_start, old_merging = (
+        (progress.start, progress.merging) if await run.has_tree() else ("", None)
+    )
     work = await run.tree() if old_start else None
     start = position.head or position.target
     merging = old_merging if start == old_start else None

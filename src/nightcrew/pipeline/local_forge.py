@@ -10,7 +10,7 @@ from nightcrew.domain.states import Reason, Stage, State
 from nightcrew.domain.steps import Go, Rest, Step
 from nightcrew.pipeline.credentials import registry_credentials
 from nightcrew.pipeline.forge import Draft, Position
-from nightcrew.repo.config import RepoConfig, load_config
+from nightcrew.repo.config import RepoConfig, load_config, parse_config
 from nightcrew.repo.mirror import Identity, Mirror, Remote
 from nightcrew.sandbox.workshop import Access
 from nightcrew.settings import Settings
@@ -46,8 +46,10 @@ class LocalForge:
     async def fetch(self, commits: list[str]) -> None:
         await self.mirror.fetch_commits(self._remote, commits)
 
-    async def config(self, commit: str) -> RepoConfig:
-        return self._config or await load_config(self.mirror, commit)
+    async def config(self, job: Job) -> RepoConfig:
+        if job.orders.config is not None:
+            return parse_config(job.orders.config.encode())
+        return self._config or await load_config(self.mirror, job.progress.trusted_commit)
 
     def access(self, job: Job) -> Access:
         credentials = registry_credentials(self._settings, job.repository.name)

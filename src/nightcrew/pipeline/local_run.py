@@ -8,17 +8,15 @@ from nightcrew.pipeline.advance import advance
 from nightcrew.pipeline.forge import Forge
 from nightcrew.pipeline.local_forge import LocalForge
 from nightcrew.pipeline.run import Run
-from nightcrew.repo.config import parse_config
 from nightcrew.repo.mirrors import Mirrors
 from nightcrew.sandbox.sandboxes import Sandboxes
 from nightcrew.store.store import Store
 
 
 async def run_locally(store: Store, sandboxes: Sandboxes, job: Job) -> Job:
-    settings, text = sandboxes.settings, job.orders.config
-    config = None if text is None else parse_config(text.encode())
+    settings = sandboxes.settings
     mirror = await Mirrors(settings.home / "mirrors").get(job.repository.id)
-    forge = LocalForge(job.repository.name, mirror, settings, config)
+    forge = LocalForge(job.repository.name, mirror, settings)
     if not job.state.resting:
         await run_to_rest(store, sandboxes, forge, job.id)
     return await store.jobs.get(job.id) or job

@@ -48,10 +48,13 @@ class Run:
         if self._saved:
             await self._saved(self.job.id)
 
+    async def roll_back(self) -> None:
+        self.job, self._new_tree = await self.store.jobs.get(self.job.id) or self.job, None
+
     async def config(self) -> RepoConfig:
         commit = self.progress.trusted_commit
         if commit not in self._configs:
-            self._configs[commit] = await self.forge.config(commit)
+            self._configs[commit] = await self.forge.config(self.job)
         return self._configs[commit]
 
     async def workshop(self) -> Workshop:
@@ -66,6 +69,12 @@ class Run:
                 emit=self.journal.emit,
             )
         return self.workshops[commit]
+
+    async def has_tree(self) -> bool:
+        """False before the first round, and after the transcript has expired."""
+        return bool(
+            self.progress.start and (self._new_tree or await self.journal.latest_checkpoint())
+        )
 
     async def tree(self) -> str:
         """The working tree. On a host that the job is new to, this also brings in its objects."""

@@ -12,6 +12,7 @@ from nightcrew.store.database import Section, reads, take_turns, writes
 from nightcrew.store.lease import Lease
 from nightcrew.store.tables import AnyRow, jobs
 
+STRANDED_SECONDS = 600  # long enough for a worker to restart
 _ON_GITHUB = jobs.c.installation_id.is_not(None)  # a local job belongs to its own command
 _WAITING_FOR_CI = jobs.c.state == State.WAITING_FOR_CI
 
@@ -49,6 +50,12 @@ class Claims(Section):
     def seize(self, db: Connection, job_id: str, owner: str, settings: Settings) -> Lease:
         """This job at once. Whoever held it is fenced off."""
         return self._take(db, rows.locked(db, job_id), owner, settings)
+
+    @writes
+    def unpin(self, db: Connection, served: set[str]) -> None:
+        """Let any worker take, and so explain, a job whose profile has long had no worker."""
+        stranded = (jobs.c.due_at < time.time() - STRANDED_SECONDS, jobs.c.profile.not_in(served))
+        db.execute(jobs.update().where(*stranded, jobs.c.profile.is_not(None)).values(profile=None))
 
     @reads
     def ready(self, db: Connection) -> tuple[int, list[str]]:

@@ -92,7 +92,9 @@ class Inbox(Section):
             jobs.c.due_at.is_not(None),
             jobs.c.state == State.WAITING_FOR_CI,
             jobs.c.repository_id == repository_id,
+            jobs.c.faults == 0,  # a back-off runs its course
         )
+        waiting = waiting.order_by(jobs.c.id).with_for_update()
         ids = [row.id for row in db.execute(waiting) if row.progress["watch"]["commit"] == commit]
         db.execute(jobs.update().where(jobs.c.id.in_(ids)).values(due_at=time.time()))
         return ids

@@ -20,9 +20,12 @@ class Retention(Section):
     def _expire_some(self, db: Connection, before: float) -> bool:
         db.execute(cache.delete().where(cache.c.expires_at < time.time()))
         old = select(jobs.c.id).where(
-            jobs.c.finished_at < before, exists().where(inbox.c.job_id == jobs.c.id)
+            jobs.c.finished_at < before, exists().where(events.c.job_id == jobs.c.id)
         )
         ids = list(db.scalars(old.limit(BATCH).with_for_update()))
-        for table in (messages, events, inbox, checkpoints, patches):
+        for table in (messages, events, checkpoints, patches):
             db.execute(table.delete().where(table.c.job_id.in_(ids)))
+        # The rows stay, since their sources say what has been asked before.
+        blank = {"text": "", "images": [], "told": [], "read_at": time.time()}
+        db.execute(inbox.update().where(inbox.c.job_id.in_(ids)).values(blank))
         return len(ids) == BATCH

@@ -79,6 +79,7 @@ def next_round(db: Connection, row: AnyRow) -> dict[str, Any]:
         "round_request": db.scalar(select(func.max(inbox.c.id)).where(inbox.c.job_id == row.id)),
         "due_at": time.time(),
         "finished_at": None,
+        "profile": None,  # agent.yml may name another by now
         "crashes": 0,
         "faults": 0,
     }

@@ -2,6 +2,7 @@
 
 import itertools
 import time
+from contextlib import suppress
 from datetime import UTC, datetime
 
 import structlog
@@ -57,12 +58,16 @@ async def discover(store: Store, app: GitHubApp) -> None:
     """Learn the schedules of repositories that have had no push since the App came."""
     settings = await store.settings.current()
     for installation in await app.installations():
-        allowed = await account_allowed(app, settings, installation.account.name)
-        for info in await app.repositories(installation.id) if allowed else ():
+        if not await account_allowed(app, settings, installation.account.name):
+            continue
+        repositories = []
+        with suppress(Halt):  # it is suspended
+            repositories = await app.repositories(installation.id)
+        for info in filter(lambda info: not info.archived, repositories):
             found = Repository(
                 id=str(info.id), name=info.full_name, installation_id=installation.id
             )
-            if not info.archived:
+            with suppress(Halt):  # it has just gone
                 await learn(store, app.repository(found))
 
 

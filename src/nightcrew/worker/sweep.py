@@ -62,7 +62,9 @@ class Sweep:
             engine_problem=self._engine_problem,
         )
         await self._store.workers.announce(status)
-        (await parts.github()).workers = max(len(await self._store.workers.alive()), 1)
+        alive = await self._store.workers.alive()
+        await self._store.claims.unpin({name for worker in alive for name in worker.profiles})
+        (await parts.github()).workers = max(len(alive), 1)
 
     async def recover_deliveries(self) -> None:
         intake = await self._functions.current_intake()
