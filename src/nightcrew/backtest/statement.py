@@ -3,8 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
+from nightcrew.templating import templates
 from nightcrew.verify.edits import Edit
 
 MOST_CHARACTERS = 8000
@@ -21,9 +20,7 @@ _DEFINITION = re.compile(
     r" +(?:\([^)]*\) *)?(?:self\.)?(\w+)|^(\w+) *[:=]"
 )
 _WORD = re.compile(r"\w+")
-_TEMPLATES = Environment(
-    loader=PackageLoader("nightcrew.backtest"), undefined=StrictUndefined, trim_blocks=True
-)
+_TEMPLATES = templates("backtest")
 
 
 def without_answer(message: str, code: Sequence[Edit]) -> str:

@@ -2,10 +2,8 @@
 
 import re
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
-from nightcrew.domain.money import dollars, to_micros
 from nightcrew.github.markdown import code, inert, inline
+from nightcrew.templating import templates
 
 
 def _quoted(text: str) -> str:
@@ -13,21 +11,7 @@ def _quoted(text: str) -> str:
     return "\n".join(f"> {line}".rstrip() for line in text.splitlines())
 
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("nightcrew.intake"),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-    auto_reload=False,
-)
-_TEMPLATES.filters |= {
-    "quoted": _quoted,
-    "code": code,
-    "inert": inert,
-    "inline": inline,
-    "dollars": dollars,
-    "micros": to_micros,
-}
+_TEMPLATES = templates("intake", quoted=_quoted, code=code, inert=inert, inline=inline)
 
 
 def render(name: str, **values: object) -> str:

@@ -2,17 +2,13 @@
 
 from collections.abc import Collection, Iterator, Sequence
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
-
 from nightcrew.domain.verification import CheckResult, Finding, FindingKind, Objection, Result
 from nightcrew.github.render import code_block
+from nightcrew.templating import templates
 from nightcrew.verify.blame import NO_TESTS
 from nightcrew.verify.junk import is_guess
 
-_templates = Environment(
-    loader=PackageLoader(__package__), undefined=StrictUndefined, trim_blocks=True
-)
-_templates.filters["fenced"] = code_block
+_templates = templates("verify", fenced=code_block)
 
 
 def _words(macro: str, *arguments: object) -> str:

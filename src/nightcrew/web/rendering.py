@@ -7,11 +7,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import urlencode
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 from starlette.responses import HTMLResponse, Response
 
-from nightcrew.domain.money import dollars, to_micros
+from nightcrew.templating import templates
 
 STATIC = Path(__file__).parent / "static"
 LONGEST_TEXT = 20_000
@@ -75,21 +74,12 @@ def _static_version() -> str:
     return hashlib.sha256(files).hexdigest()[:10]
 
 
-_templates = Environment(
-    loader=PackageLoader(__package__),
-    autoescape=True,
-    auto_reload=False,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+_templates = templates("web", html=True)
 _templates.globals.update(link=link, share=share, now=time.time, version=_static_version())
 _templates.filters.update(
     amount=amount,
     clip=clip,
-    dollars=dollars,
     duration=duration,
-    micros=to_micros,
     prose=prose,
     when=when,
     thousands="{:,}".format,
