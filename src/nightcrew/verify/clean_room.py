@@ -29,9 +29,9 @@ MOST_MESSAGES = 200
 _HOOK = (package_files(__package__) / NODE_HOOK).read_bytes()
 _BUILDS = re.compile("build|compile|generate|codegen", re.IGNORECASE)
 _LEAVES_ROOT = re.compile(r"(\bcd |--prefix\b|--dir\b|--cwd\b| -C )[^$]*\{files\}")
-# Colours, and the stack frames of JavaScript libraries.
+# Colours, also as pytest spells them in XML, and the stack frames of JavaScript libraries.
 _NOISE = re.compile(
-    r"(?m)\x1b\[[0-9;]*m|^    at .{0,200}(node_modules/|node:|\(<anonymous>\)).*\n?"
+    r"(?m)(?:\x1b|#x1B)\[[0-9;]*m|^    at .{0,200}(node_modules/|node:|\(<anonymous>\)).*\n?"
 )
 
 Report = tuple[Callable[[str], Iterable[Case]], bytes]
