@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from nightcrew.github.branches import RequiredCheck
 from nightcrew.github.ci_sources import CheckRun, CheckSuite, Ci, Status, WorkflowRun
-from nightcrew.github.verdict import Kind, judge, split_inherited
+from nightcrew.github.verdict import Kind, failing, judge
 
 NOW = datetime(2026, 1, 1, tzinfo=UTC)
 OURS, THEIRS = 1, 2
@@ -110,8 +110,15 @@ def test_a_failure_is_old_news_until_its_rerun_shows():
 def test_a_job_that_fails_on_the_base_is_inherited():
     head = ci(run("failure"), check("failure", "lint"), check("failure"))
     base = ci(run("failure", event="push"), check("failure", "lint"), check("success"))
-    new, inherited = split_inherited(verdict(head).failures, base)
-    assert ([f.name for f in new], [f.name for f in inherited]) == (["CI / tests"], ["CI / lint"])
+    inherited = {failure.name for failure in failing(base)}
+    assert verdict(head, inherited=inherited).names == ("CI / tests",)
+
+
+def test_an_inherited_failure_hides_no_other_rule():
+    lint = run("failure"), check("failure", "lint")
+    assert verdict(ci(*lint), inherited={"CI / lint"}).kind is Kind.GREEN
+    assert verdict(ci(*lint), inherited={"CI / lint"}, elapsed=0).kind is Kind.PENDING
+    assert verdict(ci(*lint, check("cancelled")), inherited={"CI / lint"}).kind is Kind.INCONCLUSIVE
 
 
 conclusions = st.sampled_from([None, "success", "skipped", "failure", "cancelled", "stale"])

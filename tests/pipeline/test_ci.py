@@ -6,6 +6,8 @@ import itertools
 import pytest
 
 from nightcrew.demo.model import finish, say
+from nightcrew.demo.standin import faults
+from tests.support.standin import check_schemas
 from tests.support.world import BROKEN, FIXED, Gate, fix, write
 
 PATIENT = {"CI_GRACE_SECONDS": "30", "CI_SETTLE_SECONDS": "0.5"}
@@ -41,6 +43,7 @@ async def test_red_ci_is_rerun_then_fixed_and_only_then_is_the_draft_ready(make_
     for part in ("CI fix 1 of 3", "ci / ci", "Wrote the changelog."):
         assert part in comment
     assert "CI passed." in world.pull.body
+    check_schemas(world.github)
 
 
 async def test_waiting_holds_no_worker_or_container_and_our_own_check_is_not_ci(make_world):
@@ -184,3 +187,17 @@ async def test_the_agent_gets_the_error_from_the_middle_of_a_huge_log(make_world
     assert (await world.labelled()).state == "awaiting_review"
     news = world.model.requests[1].news
     assert ("no changelog entry" in news, len(news) < 30_000) == (True, True)
+
+
+async def test_a_follow_up_makes_a_draft_again_until_its_own_ci_has_passed(make_world):
+    world = await make_world([fix(), CHANGELOG], **PATIENT)
+    await world.label()
+    for number in (1, 2):
+        await world.job(lambda job, n=number: (job.round, job.state) == (n, "waiting_for_ci"))
+        assert world.pull.draft
+        world.github.faults.add("POST .*/graphql", faults.fail(after=True))
+        await world.github.set_status(world.repository, world.pull.head_sha, "other", "success")
+        assert (await world.rested(number)).progress.watch.readied
+        assert not world.pull.draft
+        if number == 1:
+            await world.maintainer.comment(world.pull, "/agent add a changelog")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from nightcrew.demo.model import call, finish
+from nightcrew.demo.model import call, finish, say
 from nightcrew.demo.standin import faults
 from nightcrew.demo.standin.state import Ruleset
 from tests.support.world import FIXED, Gate, fix, write
@@ -173,3 +173,23 @@ async def test_another_label_updates_the_open_pull_request_or_takes_a_new_branch
 
     assert (await world.store.jobs.get(first.id)).state == "cancelled"
     assert second.progress.branch == f"{first.progress.branch}-2"
+
+
+async def test_the_default_branch_is_never_pushed_to(make_world):
+    world = await make_world([fix()])
+    await world.maintainer.push(world.repository, "release", {"VERSION": "1"})
+    main = await world.maintainer.push(world.repository, "main", {"README.md": "News.\n"})
+    world.issue = await world.maintainer.open_pull(world.repository, "main", base="release")
+    job = await world.ask("/agent fix this")
+    assert (job.reason, world.repository.branches["main"]) == ("push_refused", main)
+
+
+async def test_a_job_whose_pull_request_went_to_another_job_ends(make_world):
+    world = await make_world([fix(), say("An answer.")])
+    world.github.faults.add("POST .*/pulls$", hold := faults.Hold(after=True))
+    await world.label()
+    await hold.reached.wait()
+    await world.maintainer.comment(world.pull, "/agent what is this?")
+    await world.github.until(lambda: world.said(world.pull))
+    hold.released.set()
+    assert ((await world.rested()).state, world.pull.draft) == ("failed", True)

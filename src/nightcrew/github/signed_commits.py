@@ -2,7 +2,6 @@
 
 import base64
 from collections.abc import Sequence
-from typing import NamedTuple
 from urllib.parse import quote
 
 from nightcrew.domain.errors import Halt
@@ -19,18 +18,11 @@ MAX_UPLOADS = 100
 Entry = dict[str, str | None]
 
 
-class Signed(NamedTuple):
-    commit: str
-    tree: str
-
-
 class SignedCommits:
     def __init__(self, client: Client) -> None:
         self._client = client
 
-    async def create(
-        self, mirror: Mirror, tree: str, parents: Sequence[str], message: str
-    ) -> Signed:
+    async def create(self, mirror: Mirror, tree: str, parents: Sequence[str], message: str) -> str:
         """Rebuild `tree` on GitHub and commit it. The parents must be there already."""
         rebuilt = await mirror.tree_of(parents[0])
         if entries := await self._entries(mirror, tree, parents):
@@ -40,7 +32,7 @@ class SignedCommits:
             raise _refused("GitHub built a tree that differs from the verified one")
         # GitHub signs only when no author or committer is named.
         commit = {"message": message, "tree": tree, "parents": list(parents)}
-        return Signed((await self._client.write("POST", "git/commits", commit))["sha"], rebuilt)
+        return str((await self._client.write("POST", "git/commits", commit))["sha"])
 
     async def push(self, commit: str, branch: str) -> None:
         """Fast-forward the branch, or create it. Raises `PushRejected`, as a git push does."""

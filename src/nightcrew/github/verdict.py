@@ -1,7 +1,7 @@
 """Turns what GitHub knows about CI on a commit into one verdict. No I/O and no clock."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from enum import Enum, StrEnum, auto
 from typing import NamedTuple
@@ -81,17 +81,20 @@ def judge(
     grace_seconds: float,
     settle_seconds: float,
     rerun: Mapping[int, int] = {},
+    inherited: Collection[str] = (),
 ) -> Verdict:
     """`elapsed_seconds` counts from the push, rerun or change to ready that started this watch.
 
     `rerun` is what `CiReader.rerun` returned: GitHub shows the old failure for a moment longer.
+    The failure of a check named in `inherited` counts as a pass, so the other rules still apply.
     """
     in_grace = elapsed_seconds < grace_seconds
     results = list(_results(ci))
     checks = defaultdict(list)
     for state, _, check in results:
         stale = in_grace and check.attempt <= rerun.get(check.run_id or 0, 0)
-        checks[_State.RUNNING if stale else state].append(check)
+        excused = state is _State.FAILED and check.name in inherited
+        checks[_State.RUNNING if stale else _State.PASSED if excused else state].append(check)
 
     def verdict(kind: Kind, names: Iterable[str] = ()) -> Verdict:
         return Verdict(
@@ -121,13 +124,6 @@ def judge(
 def failing(ci: Ci) -> tuple[Failure, ...]:
     """What has failed so far, whatever else is still running."""
     return tuple(result.check for result in _results(ci) if result.state is _State.FAILED)
-
-
-def split_inherited(failures: Sequence[Failure], base: Ci) -> tuple[list[Failure], list[Failure]]:
-    """The failures that are new, and those that the base has too."""
-    on_base = {failure.name for failure in failing(base)}
-    new = [failure for failure in failures if failure.name not in on_base]
-    return new, [failure for failure in failures if failure.name in on_base]
 
 
 def _state(run: Run) -> _State:

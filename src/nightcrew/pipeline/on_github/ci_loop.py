@@ -11,7 +11,7 @@ from nightcrew.domain.steps import Go, Rest, Step, Wait
 from nightcrew.github.ci import Evidence
 from nightcrew.github.models import PullRequest
 from nightcrew.github.repository import RepositoryApi
-from nightcrew.github.verdict import Failure, Kind, Verdict, failing, judge, split_inherited
+from nightcrew.github.verdict import Failure, Kind, Verdict, failing, judge
 from nightcrew.pipeline.on_github import pull_request
 from nightcrew.pipeline.texts import render
 from nightcrew.settings import Settings
@@ -28,21 +28,36 @@ class CiLoop:
         self._settings = settings
         self._progress = job.progress
         self._watch = job.progress.watch
+        self._inherited: set[str] = set()
 
     async def poll(self) -> Step:
-        assert self._progress.pull
-        pull = await pull_request.still_open(self._api, self._job, self._progress.pull.number)
+        known = self._progress.pull
+        assert known
+        pull = await pull_request.still_open(self._api, self._job, known.number)
         if pull.head.sha not in (self._watch.commit, self._watch.parent):  # a person pushed
             self._watch = Watch(commit=pull.head.sha, parent="", since=time.time())
             self._progress.watch = self._watch
+        if known.draft and not pull.draft:  # by a person, or by us just before a fault
+            self._watch.readied, self._watch.since = True, time.time()
+        ci = await self._api.ci.read(self._watch.commit, pull)
+        if failed := {failure.name for failure in failing(ci)}:
+            self._inherited = failed & await self._failing_on_base(pull)
         verdict = judge(
-            await self._api.ci.read(self._watch.commit, pull),
+            ci,
             elapsed_seconds=self._elapsed,
             grace_seconds=self._settings.ci_grace_seconds,
             settle_seconds=self._settings.ci_settle_seconds,
             rerun=self._watch.reruns,
+            inherited=self._inherited,
         )
         return await self._decide(pull, verdict)
+
+    async def _failing_on_base(self, pull: PullRequest) -> set[str]:
+        """A workflow runs on the branch alone or merged with the tip, so both bases count."""
+        began = self._progress.merge_base
+        commits = {await self._api.branches.head(pull.base.ref) or began, began}
+        bases = await asyncio.gather(*map(self._api.ci.read, commits))
+        return {failure.name for base in bases for failure in failing(base)}
 
     @property
     def _elapsed(self) -> float:
@@ -51,6 +66,10 @@ class CiLoop:
     async def _decide(self, pull: PullRequest, verdict: Verdict) -> Step:
         names = _listed(verdict.names)
         match verdict.kind:
+            case Kind.GREEN if self._inherited:
+                names = _listed(sorted(self._inherited))
+                summary = f"CI has no new failure. Inherited from {pull.base.ref}: {names}."
+                return await self._pass(pull, summary, vouched=False)
             case Kind.GREEN:
                 return await self._pass(pull, "CI passed.", vouched=True)
             case Kind.NONE_RAN:
@@ -90,20 +109,12 @@ class CiLoop:
         self._watch.readied, self._watch.since = True, time.time()
         return self._wait(running=False)
 
-    async def _red(self, pull: PullRequest, failures: Sequence[Failure]) -> Step:
-        new = list(failures)
-        tip = await self._api.branches.head(pull.base.ref)
-        for commit in {tip or self._progress.merge_base, self._progress.merge_base}:
-            new, _ = split_inherited(new, await self._api.ci.read(commit))
-        if not new:
-            names = _listed(failure.name for failure in failures)
-            summary = f"CI has no new failure. Inherited from {pull.base.ref}: {names}."
-            return await self._pass(pull, summary, vouched=False)
+    async def _red(self, pull: PullRequest, new: Sequence[Failure]) -> Step:
         untried = [f for f in new if f.attempt == 1 and f.run_id not in self._watch.reruns]
         if started := await self._api.ci.rerun(untried):
             await pull_request.set_draft(self._api, self._job, pull, draft=True)
             self._watch.reruns |= started
-            self._watch.since, self._watch.readied = time.time(), False
+            self._watch.since = time.time()
             return self._wait(running=True)
         problem = f"CI failed: {_listed(failure.name for failure in new)}."
         return await self._fix(pull, Reason.CI_FAILED, problem, await _evidence(self._api, new))

@@ -26,10 +26,12 @@ class GitHubForge:
         self._api = api
         self._settings = settings
         self._pull: PullRequest | None = None
+        self._default = ""
 
     async def locate(self, job: Job) -> Position:
         progress = job.progress
         default, self._pull = await asyncio.gather(self._default_branch(), self._open_pull(job))
+        self._default = default
         if self._pull:
             progress.branch, progress.base_branch = self._pull.head.ref, self._pull.base.ref
         elif not progress.pushes:
@@ -84,8 +86,8 @@ class GitHubForge:
     async def fetch(self, commits: list[str]) -> None:
         await self.mirror.fetch_commits(await self._api.remote(), commits)
 
-    async def config(self, commit: str) -> RepoConfig:
-        return await load_config(self.mirror, commit)
+    async def config(self, job: Job) -> RepoConfig:
+        return await load_config(self.mirror, job.progress.trusted_commit)
 
     def access(self, job: Job) -> Access:
         pull = job.progress.pull
@@ -113,8 +115,9 @@ class GitHubForge:
             return await self.mirror.commit(draft.tree, draft.parents, message, author, draft.date)
         if progress.planned:  # GitHub dates a signed commit itself, so a second one would differ
             return progress.planned
-        api = self._api.signed_commits
-        return (await api.create(self.mirror, draft.tree, draft.parents, message)).commit
+        return await self._api.signed_commits.create(
+            self.mirror, draft.tree, draft.parents, message
+        )
 
     def _signs(self, job: Job) -> bool:
         """The API that signs writes to the base repository, where a fork's work never goes."""
@@ -125,6 +128,11 @@ class GitHubForge:
         if pull and await self._api.pulls.in_merge_queue(pull.number):
             detail = "The pull request is in the merge queue, so nothing was pushed."
             raise Halt(Reason.PUSH_REFUSED, detail)
+        if progress.branch == self._default and not (pull and pull.from_fork):
+            detail = "The pull request's head is the default branch, where Nightcrew never pushes."
+            raise Halt(Reason.PUSH_REFUSED, detail)
+        if pull:  # ours is ready only while CI has passed on its head
+            await pull_request.set_draft(self._api, job, pull, draft=True)
         if self._signs(job):
             await self._api.signed_commits.push(commit, progress.branch)
             await self.fetch([commit])

@@ -58,6 +58,8 @@ async def describe(api: RepositoryApi, job: Job, settings: Settings, pull: PullR
 
 
 async def set_draft(api: RepositoryApi, job: Job, pull: PullRequest, *, draft: bool) -> None:
+    if draft and job.progress.watch:
+        job.progress.watch.readied = False
     if not job.owns_pull or pull.draft == draft:
         return
     if not draft:
