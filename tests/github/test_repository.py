@@ -2,6 +2,7 @@ import asyncio
 
 import pytest
 
+from nightcrew.demo.standin import git
 from nightcrew.demo.standin.state import Ruleset, Workflow
 from nightcrew.github.check_run import CheckReport, Note
 from nightcrew.github.models import Role
@@ -47,7 +48,7 @@ async def test_issues_by_label_and_who_labelled_them(standin, widgets, widgets_a
     await widgets_api.issues.add_labels(widgets_pull.number, ["overnight"])
     await widgets_api.issues.ensure_label("overnight", "ffffff", "Exists already")
     assert [i.number for i in await widgets_api.issues.labelled("overnight")] == [issue.number]
-    assert (await widgets_api.issues.labeller(issue.number, "overnight")).login == "triager"
+    assert (await widgets_api.issues.labelling(issue.number, "overnight")).actor.login == "triager"
 
 
 @pytest.mark.parametrize("has_drafts", [True, False])
@@ -159,12 +160,13 @@ async def test_a_signed_commit_has_exactly_the_verified_tree(standin, github_app
     commits = github_app.repository(repository_of(home)).signed_commits
     mirror = await repo.mirror()
     signed = await commits.create(mirror, repo.tree(), [start], "Change")
-    await commits.push(signed.commit, "agent/1-fix")
-    assert (signed.tree, home.branches["agent/1-fix"]) == (repo.tree(), signed.commit)
-    assert signed.commit in standin.signed
+    await commits.push(signed, "agent/1-fix")
+    assert home.branches["agent/1-fix"] == signed
+    assert await git.run(home.path, "rev-parse", f"{signed}^{{tree}}") == repo.tree()
+    assert signed in standin.signed
     other = await commits.create(mirror, repo.tree(start), [start], "Elsewhere")
     with pytest.raises(PushRejected, match="moved"):
-        await commits.push(other.commit, "agent/1-fix")
+        await commits.push(other, "agent/1-fix")
 
 
 async def test_only_images_that_github_holds_are_fetched(standin, widgets, widgets_api):

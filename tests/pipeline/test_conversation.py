@@ -4,6 +4,7 @@ import re
 
 from nightcrew.demo.model import call, finish, say
 from nightcrew.demo.standin import faults
+from tests.support.standin import check_schemas
 from tests.support.world import BROKEN, FIXED, Gate, fix, write
 
 
@@ -95,6 +96,7 @@ async def test_requested_changes_start_a_follow_up_that_answers_each_thread(make
     assert "Cut it down." in replies[-1].body
     assert pull.body.startswith("A maintainer's note.")
     assert "Shorten" in pull.body
+    check_schemas(world.github)
 
 
 async def test_retry_on_the_check_run_starts_another_round(make_world):
@@ -137,3 +139,35 @@ async def test_a_conflict_with_the_base_is_resolved_in_a_merge_commit(make_world
     assert job.state == "awaiting_review"
     assert await world.git("log", "-1", "--format=%P", pull.head_sha) == f"{theirs} {main}"
     assert await world.file("app.py") == FIXED
+
+
+async def test_a_question_about_unfinished_work_publishes_nothing(make_world):
+    script = [write("app.py", FIXED), say("I was swapping the sign.")]
+    world = await make_world(script, config="limits: {max_iterations: 1}")
+    assert (await world.labelled()).reason == "iteration_limit"
+    job = await world.ask("/agent what were you doing?")
+    assert (job.state, world.repository.pulls) == ("needs_human", [])
+    assert world.said()[0].startswith("I was swapping the sign.")
+
+
+async def test_a_question_in_mid_work_is_answered_and_a_plan_is_refused(make_world):
+    hold = Gate(write("app.py", FIXED))
+    world = await make_world([hold, say("Halfway."), write("more.py", "") + finish()])
+    await world.label()
+    await hold.wait()
+    await world.maintainer.comment(world.issue, "/agent plan")
+    comment = await world.maintainer.comment(world.issue, "/agent how far are you?")
+    await world.github.until(lambda: comment.reactions and world.said())
+    hold.opened.set()
+    await world.rested()
+    refusal, answer = world.said()
+    assert ("stop it first" in refusal, answer.startswith("Halfway.")) == (True, True)
+    assert (world.pull.commits, len(world.pull.files)) == (1, 2)
+
+
+async def test_a_job_goes_on_after_its_transcript_has_expired(make_world):
+    world = await make_world([say("Later."), fix()])
+    await world.labelled()
+    await world.store.retention.expire(1e-9)
+    assert (await world.ask("/agent now")).state == "awaiting_review"
+    assert "add(1, 2) gives -1." in world.model.requests[1].text

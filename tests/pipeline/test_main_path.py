@@ -193,3 +193,12 @@ async def test_a_stop_ends_the_work_and_its_container_and_keeps_the_patch(make_w
     await world.github.until(lambda: "+    return a + b" in world.status)
     assert (await world.ask("/agent")).state == "awaiting_review"
     assert await world.file("app.py") == FIXED
+
+
+async def test_advice_at_the_limit_does_not_strand_a_good_change(make_world):
+    config = {".github/agent.yml": PYTEST + "limits: {max_iterations: 1}"}
+    world = await make_world(
+        [fix(write("test_app.py", "def test_it():\n    pass\n"))], files=config
+    )
+    record = (await world.labelled()).record()
+    assert (record["state"], record["proof"]) == ("awaiting_review", "unproven")

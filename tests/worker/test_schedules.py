@@ -1,5 +1,6 @@
 import asyncio
 import time
+from datetime import timedelta
 
 import pytest
 
@@ -69,3 +70,12 @@ async def test_a_schedule_that_was_removed_fires_no_more(make_clock):
     await world.maintainer.push(world.repository, "main", {".github/agent.yml": "setup: []\n"})
     await schedules.learn(world.store, world.app.repository(world.ours))
     assert await strike(evening(1)) == []
+
+
+async def test_a_strangers_issue_that_changed_after_its_label_is_not_taken(make_clock):
+    world, strike = await make_clock(LABEL)
+    for title in ("Rewritten", "As it was"):
+        issue = await world.github.person("stranger").open_issue(world.repository, title)
+        await world.maintainer.label(issue, "later")
+    world.repository.issues[1].updated_at += timedelta(hours=1)
+    assert [job.title for job in await strike(evening(1))] == ["As it was"]

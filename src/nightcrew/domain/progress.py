@@ -55,6 +55,8 @@ class Round(Record):
 
     number: int = 0
     calls_before: int = 0
+    requests_heard: int = 0  # when the agent's last turn ended, or else when the round began
+    turns: int = 0
     work_seconds: float = 0
     rejections: int = 0  # failed verifications since the last push
     heard: list[str] = Field(default_factory=list)  # objections that are raised only once

@@ -43,6 +43,8 @@ class Orders(Value):
     config: str | None = None  # an agent.yml to use in place of a local repository's own
     plan_only: bool = False
     seen_head: str | None = None  # the pull request's head when the person asked
+    requests: int = 0  # how many there have been
+    in_review: bool = False  # whether the last came in a review, whose threads take the answer
     asked_by: Actor | None = None
     asked_on: int | None = None  # the issue or pull request where the answer belongs
     threads: tuple[int, ...] = ()  # each review thread asked about, by its first comment's id
@@ -53,7 +55,9 @@ class Orders(Value):
             update={
                 **changed,
                 "limits": self.limits | later.limits,
+                "requests": self.requests + 1,
                 "plan_only": later.plan_only,
+                "in_review": later.in_review,
                 "threads": self.threads + later.threads,
             }
         )

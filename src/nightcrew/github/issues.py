@@ -1,13 +1,15 @@
 """Issues and their labels."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from nightcrew.github.client import Client
 from nightcrew.github.errors import GitHubError
 from nightcrew.github.models import Issue, Model, User, at
 
 
-class _Event(Model):
+class IssueEvent(Model):
+    created_at: datetime
     event: str = ""
     actor: User | None = None
     label: str = at("label", "name", default="")
@@ -26,11 +28,11 @@ class Issues:
         found = await self._client.pages(Issue, "issues", query, max_pages=10)
         return [issue for issue in found if issue.pull_request is None]
 
-    async def labeller(self, number: int, label: str) -> User | None:
-        """Who last put the label on the issue."""
-        for event in reversed(await self._client.pages(_Event, f"issues/{number}/events")):
+    async def labelling(self, number: int, label: str) -> IssueEvent | None:
+        """Who last put the label on the issue, and when."""
+        for event in reversed(await self._client.pages(IssueEvent, f"issues/{number}/events")):
             if event.event == "labeled" and event.label.lower() == label.lower():
-                return event.actor
+                return event
         return None
 
     async def add_labels(self, number: int, labels: Sequence[str]) -> None:

@@ -6,12 +6,13 @@ from typing import Any
 
 from nightcrew.domain.job import Job
 from nightcrew.domain.request import Actor, Image, Orders, Request, Subject
+from nightcrew.domain.states import State
 from nightcrew.github.markdown import code
 from nightcrew.github.models import Authored, PullRequest, Review
 from nightcrew.github.repository import RepositoryApi
 from nightcrew.github.visible import visible
 from nightcrew.intake import rules
-from nightcrew.intake.commands import Verb, parse
+from nightcrew.intake.commands import Command, Verb, parse
 from nightcrew.intake.context import BODY_CHARACTERS, Selection, key, shorten
 from nightcrew.intake.discussion import IMAGE, Discussion
 from nightcrew.intake.letter import Ask, plan_only, write_letter
@@ -55,6 +56,7 @@ async def freeze(
             **orders,
             plan_only=plan_only(trigger.command.verb, job),
             asked_on=context.number,
+            in_review=trigger.review_id is not None,
             threads=tuple(thread.id for thread in context.threads if thread.owed),
         ),
     )
@@ -72,12 +74,24 @@ async def _options(
     model = rules.allowed_model(settings, command.model)
     if command.base and trigger.on_pull:
         raise Refusal("base_branch", "On a pull request, `--base` has no meaning.")
-    if command.base and job and job.progress.base_branch not in (None, command.base):
-        current = code(job.progress.base_branch or "")
-        raise Refusal("base_branch", f"The work here is already based on {current}.")
+    if job:
+        _check_timing(job, command, model)
     await rules.check_branch(api, command.base)
     options = {"limits": limits, "model": model, "base_branch": command.base}
     return {name: value for name, value in options.items() if value}
+
+
+def _check_timing(job: Job, command: Command, model: str | None) -> None:
+    """Some orders are read only as a round begins."""
+    progress = job.progress
+    rebases = command.base not in (None, progress.base_branch)
+    if rebases and progress.pushes:
+        current = code(progress.base_branch)
+        raise Refusal("base_branch", f"The work here is already based on {current}.")
+    plans = command.verb is Verb.PLAN and not job.orders.plan_only
+    if job.state is State.RUNNING and (rebases or plans or model not in (None, progress.model)):
+        message = "The agent is at work. For a plan, another model or another base, stop it first."
+        raise Refusal("command", message)
 
 
 def _seen_head(trigger: Trigger, pull: PullRequest, review: Review | None) -> str:

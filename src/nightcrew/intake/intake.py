@@ -28,6 +28,8 @@ from nightcrew.store.inbox import QueueFull, Receipt
 from nightcrew.store.queue import Queue
 from nightcrew.store.store import Store
 
+LABELLING_SECONDS = 2  # an issue's own time can trail that of its label
+
 log = structlog.get_logger()
 
 
@@ -62,9 +64,14 @@ class Intake:
         if await self._store.jobs.on(repository.id, issue.number):
             return None
         api, settings = self._github.repository(repository), await self._store.settings.current()
-        person = await api.issues.labeller(issue.number, label)
+        labelling = await api.issues.labelling(issue.number, label)
+        person = labelling and labelling.actor
         role = await api.role(person.login) if person and not person.is_bot else Role.NONE
-        if person is None or role < max(Role.WRITE, Role.named(settings.min_role)):
+        if not (labelling and person) or role < max(Role.WRITE, Role.named(settings.min_role)):
+            return None
+        # A stranger may have rewritten the issue since. GitHub does not say what changed.
+        touched = (issue.updated_at - labelling.created_at).total_seconds() > LABELLING_SECONDS
+        if touched and await api.role(issue.user.login) < Role.WRITE:
             return None
         trigger = Trigger(source, person, issue, issue.updated_at, Command())
         discussion = await read_discussion(api, trigger)

@@ -8,15 +8,21 @@ from nightcrew.pipeline.texts import render
 def answer(job: Job, kind: str) -> None:
     """The agent's `answer`, `question` or `plan`, where it was asked for."""
     replied = reply_to_threads(job, commit=None) if kind == "answer" else False
-    if not replied:
+    if not (replied and job.orders.in_review):
         _add(job, "github/answer", job.orders.asked_on or job.thread_number, kind=kind)
+
+
+def aside(job: Job, text: str) -> None:
+    """A reply to a message that came in the middle of the work."""
+    _add(job, "github/aside", job.orders.asked_on or job.thread_number, text=text)
 
 
 def announce_push(job: Job, commit: str) -> None:
     """A first push needs no words, since its pull request is the news."""
     if pull := job.progress.pull:
         replied = reply_to_threads(job, commit)
-        if job.progress.round.ci_failure or not replied:
+        # On a person's pull request, this comment stands in for the description.
+        if job.progress.round.ci_failure or not (replied and job.owns_pull):
             _add(job, "github/pushed", pull.number, commit=commit)
 
 

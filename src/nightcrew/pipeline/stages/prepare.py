@@ -20,7 +20,9 @@ DIFF_BYTES = 40_000
 async def prepare(run: Run) -> Step:
     job, progress = run.job, run.progress
     if progress.round.number != job.round:
-        progress.round = Round(number=job.round, calls_before=job.usage.model_calls)
+        progress.round = Round(
+            number=job.round, calls_before=job.usage.model_calls, requests_heard=job.orders.requests
+        )
     position = await run.forge.locate(job)
     await record_if_landed(run, position)
     progress.trusted_commit = position.trusted
@@ -31,6 +33,8 @@ async def prepare(run: Run) -> Step:
     await run.workshop()
     opening = job.usage.model_calls == progress.round.calls_before
     failing = await run.forge.failing_checks(job) if opening else ""
+    if failing and job.owns_pull:
+        progress.handed_over = False  # even an answer must not call a red pull request ready
 
     # Last, since a repeat of this stage would find nothing moved and tell the model nothing.
     moves = await integrate(run, position)

@@ -54,7 +54,7 @@ def _decide(job: Job, verification: Verification) -> Step:
         this.rejections += 1
         if this.rejections >= limits.validation_attempts:
             return _give_up(verification, this.rejections)
-    elif not raised or job.usage.model_calls - this.calls_before >= limits.max_iterations:
+    elif not raised:
         return Go(Stage.PUBLISH, "Publishing the change.")
     this.heard += [objection.key for objection in raised if not objection.blocks]
     letter = render("letters/objections", objections=raised, job=job)

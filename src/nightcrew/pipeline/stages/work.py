@@ -16,7 +16,10 @@ from nightcrew.domain.steps import Go, Rest, Step
 from nightcrew.pipeline import posts
 from nightcrew.pipeline.integration import origin, untouched
 from nightcrew.pipeline.run import Run
+from nightcrew.pipeline.texts import render
 from nightcrew.store.fence import Superseded
+
+LIMITS = (Reason.COST_LIMIT, Reason.DAILY_BUDGET, Reason.ITERATION_LIMIT, Reason.TIME_LIMIT)
 
 
 async def work(run: Run) -> Step:
@@ -24,20 +27,50 @@ async def work(run: Run) -> Step:
     assignment, started = await _assignment(run), time.monotonic()
     try:
         outcome = await agent.work(assignment)
+    except Halt as halt:
+        if halt.reason not in LIMITS or not await _only_advice_was_left(run):
+            raise
+        return Go(Stage.PUBLISH, "Publishing the change.")
     finally:
         run.progress.round.work_seconds += time.monotonic() - started
         with suppress(Superseded, Temporary, Halt):  # whatever ended the turn matters more
             await asyncio.shield(_keep_work(run))
-    run.progress.outcome = _combined(run.progress, outcome)
     await run.save()  # which also brings in the orders of requests that came during the turn
+    return await _conclude(run, outcome)
+
+
+async def _conclude(run: Run, outcome: Outcome) -> Step:
+    job, progress, this = run.job, run.progress, run.progress.round
     if await run.journal.unread():
+        progress.outcome = _combined(progress, outcome)
         return Go(Stage.WORK, "The agent is reading a new message.")
-    progress = run.progress
-    progress.threads_heard = len(run.job.orders.threads)
-    if run.job.orders.plan_only:
+    interrupted, this.requests_heard = (
+        job.orders.requests > this.requests_heard,
+        job.orders.requests,
+    )
+    this.turns += 1
+    only_talk = not (outcome.title or outcome.question or job.orders.plan_only)
+    if only_talk and interrupted:  # it answers that message, and says nothing of the task
+        posts.aside(job, outcome.summary)
+        return Go(Stage.WORK, "The agent is going on.", render("letters/carry_on"))
+    progress.outcome = _combined(progress, outcome)
+    progress.threads_heard = len(job.orders.threads)
+    if job.orders.plan_only:
         await run.set_tree(progress.start, progress.tree_before)
         await _keep_work(run)
-    return _decide(run.job, changed=await _changed(run))
+    changed = await _changed(run)
+    if changed and only_talk and this.turns == 1 and await run.tree() == progress.tree_before:
+        posts.answer(job, "answer")  # the change is an earlier round's, and nobody called it done
+        detail = "The agent answered. Its earlier work is still not published."
+        return Rest(State.NEEDS_HUMAN, Reason.NO_CHANGE, detail)
+    return _decide(job, changed=changed)
+
+
+async def _only_advice_was_left(run: Run) -> bool:
+    """Whether the tree may be published as it is, and nobody has asked for more."""
+    await run.save()
+    this = run.progress.round
+    return this.verified_tree == await run.tree() and this.requests_heard == run.job.orders.requests
 
 
 async def _assignment(run: Run) -> Assignment:
