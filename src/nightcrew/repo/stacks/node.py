@@ -84,7 +84,10 @@ NODE = Stack(
     | ((_package("dependencies") | _package("exports") | _package("type")) & file("**/*.[jt]s*")),
     independent=file("package-lock.json", "pnpm-lock.yaml", "yarn.lock", "bun.lock", "bun.lockb"),
     sources=file("**/*.js", "**/*.mjs", "**/*.cjs", "**/*.ts"),
-    test_files=("**/*.test.*", "**/*.spec.*", "**/test*/**/*.*[jt]s", "**/__tests__/**"),
+    test_files=(
+        *("**/*.test.*[jt]s", "**/*.test.[jt]sx", "**/*.spec.*[jt]s", "**/*.spec.[jt]sx"),
+        *("**/test*/**/*.*[jt]s", "**/__tests__/**"),
+    ),
     dependency_files=(
         *("package.json", "package-lock.json", "npm-shrinkwrap.json", ".npmrc", "**/patches/*"),
         *("pnpm-lock.yaml", "pnpm-workspace.yaml", "yarn.lock", ".yarnrc*", "bun.lock*"),
