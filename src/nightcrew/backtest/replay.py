@@ -66,10 +66,7 @@ class Replay:
 
     async def work(self, fix: Fix, job: Job) -> str | None:
         """Run the job until it rests, and return its tree if it got as far as having one."""
-        settings = self.sandboxes.settings
-        forge = _PastForge(self.repository.name, self.mirror, settings, self.config)
-        forge.parent = fix.parent
-        run = await run_to_rest(self.store, self.sandboxes, forge, job.id)
+        run = await run_to_rest(self.store, self.sandboxes, _PastForge(self, fix.parent), job.id)
         checkpoint = await run.journal.latest_checkpoint()
         return checkpoint.tree if checkpoint else None
 
@@ -77,13 +74,19 @@ class Replay:
 class _PastForge(LocalForge):
     """The repository as it was at one commit. What is pushed to it stays in the mirror."""
 
-    parent: str
+    def __init__(self, replay: Replay, parent: str) -> None:
+        super().__init__(replay.repository.name, replay.mirror, replay.sandboxes.settings)
+        self._config = replay.config
+        self._parent = parent
 
     async def locate(self, job: Job) -> Position:
-        return Position(trusted=self.parent, target=self.parent, head=job.progress.commit)
+        return Position(trusted=self._parent, target=self._parent, head=job.progress.commit)
 
     async def fetch(self, commits: list[str]) -> None:
         return
+
+    async def config(self, job: Job) -> RepoConfig:
+        return self._config
 
     async def agent_branches(self) -> set[str]:
         return set()

@@ -27,13 +27,10 @@ def local_repository(path: Path | str) -> Repository:
 class LocalForge:
     patience = 3  # a person is watching
 
-    def __init__(
-        self, path: str, mirror: Mirror, settings: Settings, config: RepoConfig | None = None
-    ) -> None:
+    def __init__(self, path: str, mirror: Mirror, settings: Settings) -> None:
         self.mirror = mirror
         self._remote = Remote(path)
         self._settings = settings
-        self._config = config
 
     async def locate(self, job: Job) -> Position:
         branch = f"refs/heads/{job.progress.branch}"
@@ -49,7 +46,7 @@ class LocalForge:
     async def config(self, job: Job) -> RepoConfig:
         if job.orders.config is not None:
             return parse_config(job.orders.config.encode())
-        return self._config or await load_config(self.mirror, job.progress.trusted_commit)
+        return await load_config(self.mirror, job.progress.trusted_commit)
 
     def access(self, job: Job) -> Access:
         credentials = registry_credentials(self._settings, job.repository.name)
