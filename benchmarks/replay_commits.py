@@ -1,6 +1,6 @@
 """Replays real commits through verification, as if an agent had written them.
 
-    python benchmarks/replay_commits.py [--each 5] REPOSITORY...
+    python -m benchmarks.replay_commits [--each 5] REPOSITORY...
 
 From each repository it takes the newest commits that have one parent, change source code, add
 lines to a test file and leave `.github` alone. The checks are the detected ones, or agent.yml's.
@@ -22,6 +22,7 @@ from contextlib import AsyncExitStack
 from itertools import islice
 from pathlib import Path
 
+from benchmarks.bench import ignore
 from nightcrew.domain.errors import Halt
 from nightcrew.repo.config import load_config
 from nightcrew.repo.detect import plan_environment
@@ -46,10 +47,6 @@ class Baselines:
 
     async def put(self, key, value):
         self.saved[key] = value
-
-
-async def ignore(_event):
-    pass
 
 
 def commits_with_tests(path):

@@ -154,7 +154,6 @@ async def bill(play):
         + OUTPUT * output,
         "input tokens": read + written,
         "of those, cached": read,
-        "tokens in the first request": sum(map(tokens.get, prompts[0])),
     }
 
 
