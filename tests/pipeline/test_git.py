@@ -3,7 +3,7 @@
 import pytest
 
 from nightcrew.demo.model import call, finish, say
-from nightcrew.demo.standin import faults
+from nightcrew.demo.standin import branches, faults
 from nightcrew.demo.standin.state import Ruleset
 from tests.support.world import FIXED, Gate, fix, write
 
@@ -193,3 +193,18 @@ async def test_a_job_whose_pull_request_went_to_another_job_ends(make_world):
     await world.github.until(lambda: world.said(world.pull))
     hold.released.set()
     assert ((await world.rested()).state, world.pull.draft) == ("failed", True)
+
+
+async def test_a_push_that_loses_to_its_own_twin_is_no_news(make_world):
+    async def twin_lands_first(proceed):
+        job = await world.job()
+        source = f"{world.variables['NIGHTCREW_HOME']}/mirrors/{world.repository.id}.git"
+        await world.git("fetch", "-q", source, job.progress.planned)
+        arguments = (world.repository, job.progress.branch, job.progress.planned)
+        await branches.move(world.github, *arguments, world.github.registered.bot)
+        return await proceed()
+
+    world = await make_world([fix()])
+    world.github.faults.add("POST .*git-receive-pack", twin_lands_first)
+    job = await world.labelled()
+    assert (job.state, world.pull.commits, world.said()) == ("awaiting_review", 1, [])

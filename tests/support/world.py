@@ -95,14 +95,6 @@ class World:
         resting = at_rest(self.store, self.issue, in_round=in_round)
         return await asyncio.wait_for(resting, PATIENCE_SECONDS)
 
-    async def rested_for_good(self):
-        """After a crash the reporter keeps coming back, so wait for what it shows instead."""
-        job = await self.job(lambda job: job.state.resting)
-        await self.github.until(
-            lambda: any("**Next:**" in comment.body for comment in self.issue.comments)
-        )
-        return job
-
     async def ask(self, words, on=None):
         """Comment, and wait for the round that this starts to end."""
         job = await self.store.jobs.on(str(self.repository.id), self.issue.number)

@@ -78,7 +78,7 @@ async def test_web_and_worker_ride_out_restarts_of_redis_and_the_database(make_f
             postgres.start()
             redis = subprocess.Popen(command, stdout=subprocess.DEVNULL)
 
-            assert (await world.rested_for_good()).state == "awaiting_review"
+            assert (await world.rested()).state == "awaiting_review"
             await world.github.until(world.said)
             assert 503 in [delivery.status_code for delivery in world.github.deliveries]
             assert (worker.popen.poll(), web.popen.poll()) == (None, None)

@@ -21,7 +21,7 @@ def append(word):
 
 
 async def assert_ended_once(world):
-    job = await world.rested_for_good()
+    job = await world.rested()
     assert (job.state, world.pull.draft, world.pull.commits) == ("awaiting_review", False, 1)
     assert len(world.repository.branches) == 2
     assert [run.head_sha for run in world.repository.check_runs] == [world.pull.head_sha]

@@ -15,11 +15,12 @@ from nightcrew.store.tables import jobs
 class Shown(BaseModel):
     """What the reporter has put on GitHub."""
 
+    version: int = 0  # of the job, when a turn last ran to its end
     comment_id: int | None = None
     body: str = ""
     edited_at: float = 0
     delivered: list[str] = Field(default_factory=list)
-    doubted_at: float = 0  # when a turn was last found interrupted
+    doubted_at: float = 0  # when a write was last left with an unknown outcome
 
 
 @dataclass
@@ -43,7 +44,8 @@ class Reports(Section):
     @reads
     def shown(self, db: Connection, job_id: str) -> bool:
         """Whether GitHub shows the job as it is now."""
-        return db.scalar(select(jobs.c.report_at).where(jobs.c.id == job_id)) is None
+        row = db.execute(select(jobs.c.report, jobs.c.version).where(jobs.c.id == job_id)).one()
+        return bool(Shown.model_validate(row.report).version == row.version)
 
     @writes
     def begin(self, db: Connection, job_id: str, seconds: float) -> Turn | None:

@@ -45,6 +45,7 @@ class _Reporter:
         self._api = app.repository(turn.job.repository)
         self._job = turn.job
         self._shown = turn.shown
+        self._version = turn.version
         if turn.interrupted:
             self._shown.doubted_at = time.time()
 
@@ -57,10 +58,13 @@ class _Reporter:
             times = [await self._status(), await self._remove_doubles()]
         except Temporary as fault:
             log.warning("GitHub is behind the record", cause=fault.detail)
+            if not fault.retry_after_seconds:  # a write that timed out may yet land
+                self._shown.doubted_at = time.time()
             return time.time() + max(fault.retry_after_seconds, self._settings.backoff_seconds)
         except GitHubError as error:  # the issue is locked, or the App is gone
             log.warning("GitHub refused the status comment", cause=error.detail)
-            return None
+            times = []
+        self._shown.version = self._version
         return min(filter(None, times), default=None)
 
     async def _once(self, key: str, deliver: Callable[[], Awaitable[object]]) -> None:
@@ -127,7 +131,7 @@ class _Reporter:
             await comments.edit(comment.id, body)
 
     async def _remove_doubles(self) -> float | None:
-        """A reporter that was only paused may still land one write, so look a few more times."""
+        """A write with an unknown outcome may still land, so look a few more times."""
         job, shown, now = self._job, self._shown, time.time()
         if now - shown.doubted_at > DOUBT_SECONDS:
             return None

@@ -4,6 +4,7 @@ import itertools
 import time
 from datetime import UTC, datetime
 
+from nightcrew.domain.errors import Temporary
 from nightcrew.domain.job import Job
 from nightcrew.domain.progress import ChangedFile, Push, Watch
 from nightcrew.domain.states import Stage
@@ -49,7 +50,8 @@ async def _push(run: Run, tree: str) -> bool:
     except PushRejected as rejection:
         if rejection.kind != "moved":
             raise
-        return False
+        # The next try finds out by whom: a worker that was paused may have pushed this very commit.
+        raise Temporary("The branch moved during the push.") from None
     await _record(run, commit)
     return True
 
