@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import orjson
@@ -36,7 +37,8 @@ class Consumer(Worker):
             job_timeout=LONGEST_SECONDS,
             keep_result=0,
             retry_jobs=True,  # so that a cancelled job is not logged as failed
-            job_serializer=orjson.dumps,
+            # arq serialises its own error when Redis is wiped between finding and loading a job.
+            job_serializer=partial(orjson.dumps, default=repr),
             job_deserializer=orjson.loads,
         )
         self._room = room
