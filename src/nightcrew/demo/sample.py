@@ -88,8 +88,6 @@ def script(request: Request) -> Reply:
 STRANGER = by_turn(
     [
         call("list_directory"),
-        say(
-            "This model has no script for your repository. Set NIGHTCREW_MODEL to a real one."
-        ),
+        say("This model has no script for your repository. Set NIGHTCREW_MODEL to a real one."),
     ]
 )
