@@ -1,4 +1,4 @@
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from nightcrew.sandbox.runner.output import Output, plain
@@ -25,6 +25,7 @@ def summarise(data, keep_bytes, step, folder):
     return output
 
 
+@example([b"word ", b"\r", b"\x1b[1;31m"], 200, 1)
 @given(st.lists(pieces, max_size=80), st.integers(200, 3000), st.integers(1, 2000))
 def test_the_summary_fits_and_the_log_is_whole_however_the_output_is_cut(
     tmp_path_factory, parts, keep_bytes, step
@@ -40,6 +41,11 @@ def test_the_summary_fits_and_the_log_is_whole_however_the_output_is_cut(
             assert log.read() == plain(data)
     else:
         assert (text, output.log_path) == (plain(data), None)
+
+
+def test_a_long_progress_bar_leaves_its_last_frame(tmp_path):
+    data = b"".join(b"\r%d bytes so far" % n for n in range(50_000)) + b"\n"
+    assert summarise(data, 1000, 4096, tmp_path).summary() == (b"49999 bytes so far\n", 0)
 
 
 def test_a_passing_test_that_is_named_after_an_error_is_no_error_line(tmp_path):

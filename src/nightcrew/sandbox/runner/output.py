@@ -50,7 +50,9 @@ class Output:
     def add(self, data: bytes) -> None:
         lines, newline, rest = (self._unfinished + data).rpartition(b"\n")
         self._take(plain(lines + newline))
-        self._unfinished = rest[rest.rstrip(b"\r").rfind(b"\r") + 1 :]
+        if len(rest) > MAX_LINE_BYTES:  # a progress bar: only its last frames can still show
+            rest = rest[rest.rfind(b"\r", 0, -MAX_LINE_BYTES // 4) + 1 :]
+        self._unfinished = rest
         if len(self._unfinished) > MAX_LINE_BYTES:
             self._flush()
 
