@@ -8,6 +8,8 @@ from weakref import WeakValueDictionary
 
 T = TypeVar("T", bound=Sized)
 
+OVERHEAD = 100  # what keeping any answer costs, so that small ones cannot pile up
+
 
 class Answers(Generic[T]):
     """Keeps the most recently used, up to a total length."""
@@ -21,9 +23,9 @@ class Answers(Generic[T]):
         async with self._asking.setdefault(key, asyncio.Lock()):  # jobs arrive together
             if key not in self._kept:
                 answer = await find()
-                self._room -= len(answer) + 1
+                self._room -= len(answer) + OVERHEAD
                 while self._room < 0 and self._kept:
-                    self._room += len(self._kept.popitem(last=False)[1]) + 1
+                    self._room += len(self._kept.popitem(last=False)[1]) + OVERHEAD
                 self._kept[key] = answer
         self._kept.move_to_end(key)
         return self._kept[key]
