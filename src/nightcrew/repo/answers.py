@@ -8,11 +8,11 @@ from weakref import WeakValueDictionary
 
 T = TypeVar("T", bound=Sized)
 
-OVERHEAD = 100  # what keeping any answer costs, so that small ones cannot pile up
+MOST_ANSWERS = 2000  # a small answer costs far more than its length
 
 
 class Answers(Generic[T]):
-    """Keeps the most recently used, up to a total length."""
+    """Keeps the most recently used, up to a total length and a number."""
 
     def __init__(self, capacity: int) -> None:
         self._room = capacity
@@ -23,9 +23,9 @@ class Answers(Generic[T]):
         async with self._asking.setdefault(key, asyncio.Lock()):  # jobs arrive together
             if key not in self._kept:
                 answer = await find()
-                self._room -= len(answer) + OVERHEAD
-                while self._room < 0 and self._kept:
-                    self._room += len(self._kept.popitem(last=False)[1]) + OVERHEAD
+                self._room -= len(answer) + 1
+                while self._kept and (self._room < 0 or len(self._kept) >= MOST_ANSWERS):
+                    self._room += len(self._kept.popitem(last=False)[1]) + 1
                 self._kept[key] = answer
         self._kept.move_to_end(key)
         return self._kept[key]
