@@ -26,8 +26,9 @@ def free_port():
         return listener.getsockname()[1]
 
 
-async def output(*argv, given=b"", **options):
-    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+async def output(*argv, given=None, **options):
+    stdin = subprocess.PIPE if given else subprocess.DEVNULL
+    pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     process = await asyncio.create_subprocess_exec(*map(str, argv), **pipes, **options)
     try:
         out, errors = await process.communicate(given)
