@@ -45,14 +45,15 @@ async def test_faults_of_github_are_retried_and_then_named(make_world):
 
 
 async def test_a_killed_container_is_replaced(make_world):
-    slow = call("run_command", command="test -e /tmp/scratch/x || sleep 2")
-    world = await make_world([slow, fix()])
+    hold = Gate(call("run_command", command="ls"))
+    world = await make_world([call("run_command", command="true"), hold, fix()])
     await world.label()
-    await world.github.until(lambda: world.model.requests)
-    while not (running := await world.sandboxes()):
-        await asyncio.sleep(0.05)
-    subprocess.run(["docker", "kill", running[0]["Id"]], check=True, capture_output=True)
+    await hold.wait()
+    container = (await world.sandboxes())[0]["Id"]  # the newest
+    subprocess.run(["docker", "kill", container], check=True, capture_output=True)
+    hold.opened.set()
     assert (await world.rested()).state == "awaiting_review"
+    assert "new sandbox" in world.model.requests[2].news
 
 
 async def test_web_and_worker_ride_out_restarts_of_redis_and_the_database(make_fleet):
